@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(kerntap VERSION 0.1.0 LANGUAGES C DESCRIPTION "A profiler for GPU and JIT-compiled kernels")
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla -ffunction-sections -fdata-sections)
+add_compile_definitions(_GNU_SOURCE KERNTAP_VERSION="${PROJECT_VERSION}")
+include_directories(src include)
+
+include(CTest)
+include(GNUInstallDirs)
+include(cmake/Layers.cmake)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.68)
+
+# A layer includes only the layers before it; docs/architecture.md says what each one does.
+foreach(layer base journal guest jit cuda rocm cpu recording code analysis output cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

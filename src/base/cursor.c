@@ -1,0 +1,54 @@
+#include "base/cursor.h"
+
+#include <string.h>
+
+const uint8_t *cursor_bytes(struct cursor *cursor, uint64_t size) {
+    if (cursor->failed || size > cursor_remaining(cursor)) {
+        cursor->failed = true;
+        return NULL;
+    }
+    const uint8_t *bytes = size ? cursor->data + cursor->offset : (const uint8_t *)"";
+    cursor->offset += size;
+    return bytes;
+}
+
+struct cursor cursor_slice(struct cursor *cursor, uint64_t size) {
+    const uint8_t *bytes = cursor_bytes(cursor, size);
+    return (struct cursor){.data = bytes, .size = bytes ? size : 0, .big_endian = cursor->big_endian, .failed = !bytes};
+}
+
+uint64_t cursor_uint(struct cursor *cursor, size_t size) {
+    const uint8_t *bytes = cursor_bytes(cursor, size);
+    uint64_t value = 0;
+    for (size_t i = 0; bytes && i < size; i++)
+        value = value << 8 | bytes[cursor->big_endian ? i : size - 1 - i];
+    return value;
+}
+
+double cursor_double(struct cursor *cursor) {
+    const uint64_t bits = cursor_uint(cursor, sizeof bits);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+const char *cursor_string(struct cursor *cursor) {
+    const size_t remaining = cursor_remaining(cursor);
+    const size_t length = remaining ? strnlen((const char *)cursor->data + cursor->offset, remaining) : 0;
+    return (const char *)cursor_bytes(cursor, length + 1);
+}
+
+uint64_t cursor_long_varint(struct cursor *cursor) {
+    const size_t remaining = cursor_remaining(cursor);
+    uint64_t value = 0;
+    for (size_t i = 0; i < remaining && i < 10; i++) {
+        const uint8_t byte = cursor->data[cursor->offset + i];
+        value |= (uint64_t)(byte & 0x7f) << (7 * i);
+        if (byte < 0x80) {
+            cursor->offset += i + 1;
+            return value;
+        }
+    }
+    cursor->failed = true;
+    return 0;
+}

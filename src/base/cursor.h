@@ -1,0 +1,43 @@
+/* The bounds-checked reader through which all outside bytes go.
+ *
+ * A cursor borrows its bytes. Failure is sticky: a read past the end returns zero (or NULL), sets `failed` and leaves
+ * `offset` at the fault, so a parser reads a whole record and checks once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct cursor {
+    const uint8_t *data;
+    size_t size;
+    size_t offset;
+    bool big_endian;
+    bool failed;
+};
+
+static inline struct cursor cursor_over(const void *data, size_t size) {
+    return (struct cursor){.data = data, .size = size};
+}
+
+static inline size_t cursor_remaining(const struct cursor *cursor) {
+    return cursor->failed ? 0 : cursor->size - cursor->offset;
+}
+
+/* The next `size` bytes, or NULL. */
+const uint8_t *cursor_bytes(struct cursor *cursor, uint64_t size);
+/* A cursor over the next `size` bytes, with the same byte order. It starts failed when they are not there. */
+struct cursor cursor_slice(struct cursor *cursor, uint64_t size);
+/* An unsigned integer of 1 to 8 bytes. */
+uint64_t cursor_uint(struct cursor *cursor, size_t size);
+double cursor_double(struct cursor *cursor);
+/* A NUL-terminated string inside the data, or NULL. */
+const char *cursor_string(struct cursor *cursor);
+uint64_t cursor_long_varint(struct cursor *cursor);
+
+/* An unsigned LEB128 number. */
+static inline uint64_t cursor_varint(struct cursor *cursor) {
+    if (!cursor->failed && cursor->offset < cursor->size && cursor->data[cursor->offset] < 0x80)
+        return cursor->data[cursor->offset++];
+    return cursor_long_varint(cursor);
+}
