@@ -1,0 +1,1 @@
+kerntap_layer(guest kerntap_journal ${CMAKE_DL_LIBS})

@@ -1,0 +1,167 @@
+#include "guest/guest.h"
+
+#include "base/clock.h"
+#include "guest/departure.h"
+#include "journal/file.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#define PERIOD_NS (200 * NS_PER_MS)
+#define EXIT_PATIENCE_NS (20 * NS_PER_S)
+/* Shorter, because _exit is what a signal handler calls, perhaps while holding a lock that the last flush needs. */
+#define DEPARTURE_PATIENCE_NS (3 * NS_PER_S)
+
+enum phase {
+    PHASE_RUNNING,
+    PHASE_ENDING,
+    PHASE_ENDED
+};
+
+static struct {
+    _Atomic(struct journal *) journal;
+    guest_collect_function *collect;
+    pid_t pid;
+    sem_t wake;
+    _Atomic enum phase phase;
+    bool has_handlers;
+} guest;
+
+struct journal *guest_journal(void) {
+    return atomic_load_explicit(&guest.journal, memory_order_acquire);
+}
+
+/* Not through stdio, whose lock and buffer are the program's. A closed pipe must not raise SIGPIPE in the program. */
+static void say(const char *text) {
+    char line[1100];
+    const int length = snprintf(line, sizeof line, "kerntap: %.1024s\n", text);
+    for (int i = 0; i < length - 1; i++)
+        if ((unsigned char)line[i] < ' ')
+            line[i] = '?';
+    struct pollfd error_stream = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (poll(&error_stream, 1, 100) == 1 && error_stream.revents == POLLOUT)
+        (void)!write(STDERR_FILENO, line, (size_t)length);
+}
+
+void guest_warn(const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (guest_journal())
+        journal_notice(guest_journal(), "%s", text);
+    say(text);
+}
+
+static void warn_unwritable(const char *folder, int status) {
+    char reason[96];
+    guest_warn("cannot write the recording %s: %s. The program goes on unrecorded.", folder,
+               status == -ENOTEMPTY ? "the folder holds other files" : strerror_r(-status, reason, sizeof reason));
+}
+
+static void *guest_run(void *journal) {
+    for (bool has_warned = false;;) {
+        const struct timespec deadline = clock_timespec(clock_monotonic_ns() + PERIOD_NS);
+        sem_clockwait(&guest.wake, CLOCK_MONOTONIC, &deadline);
+        const enum phase phase = guest.phase;
+        if (phase == PHASE_ENDED)
+            continue;
+        guest.collect(phase == PHASE_ENDING);
+        const int status = phase == PHASE_ENDING ? journal_end(journal, 0, 0) : journal_flush(journal);
+        if (status != 0 && !has_warned)
+            warn_unwritable(journal_folder(journal), status);
+        has_warned = status != 0;
+        if (phase == PHASE_ENDING)
+            atomic_compare_exchange_strong(&guest.phase, &(enum phase){PHASE_ENDING}, PHASE_ENDED);
+    }
+    return NULL;
+}
+
+void guest_wake(void) {
+    sem_post(&guest.wake);
+}
+
+/* The pid tells apart a child of vfork, which shares our memory and runs no fork handlers. */
+static bool is_recording_process(void) {
+    return guest_journal() && getpid() == guest.pid;
+}
+
+/* The guest's thread does the work, so that a vendor library that hangs cannot keep the program from ending. */
+static void guest_end(uint64_t patience_ns) {
+    KEEP_ERRNO;
+    if (!is_recording_process())
+        return;
+    atomic_compare_exchange_strong(&guest.phase, &(enum phase){PHASE_RUNNING}, PHASE_ENDING);
+    guest_wake();
+    const uint64_t deadline_ns = clock_monotonic_ns() + patience_ns;
+    while (guest.phase == PHASE_ENDING && clock_monotonic_ns() < deadline_ns)
+        nanosleep(&(struct timespec){.tv_nsec = 200 * NS_PER_US}, NULL);
+}
+
+static void on_exit_call(void) {
+    guest_end(EXIT_PATIENCE_NS);
+}
+
+static void on_departure(void) {
+    guest_end(DEPARTURE_PATIENCE_NS);
+}
+
+static void on_failed_exec(void) {
+    if (is_recording_process())
+        guest.phase = PHASE_RUNNING;
+}
+
+/* The parent's journal is left as it is: another thread may have held its lock. */
+static void on_fork_child(void) {
+    guest.journal = NULL;
+}
+
+static int start_thread(struct journal *journal) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    const int error = pthread_create(&thread, NULL, guest_run, journal);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (!error) {
+        pthread_setname_np(thread, "kerntap");
+        pthread_detach(thread);
+    }
+    return -error;
+}
+
+bool guest_start(const char *role, guest_collect_function *collect) {
+    const char *chosen = getenv(GUEST_OUTPUT_VARIABLE), *folder = chosen && *chosen ? chosen : DEFAULT_RECORDING;
+    struct journal *journal = NULL;
+    guest.collect = collect;
+    guest.pid = getpid();
+    guest.phase = PHASE_RUNNING;
+    sem_init(&guest.wake, 0, 0);
+    int status = folder_ensure(folder) ?: journal_open(folder, role, &journal);
+    if (status == 0) {
+        guest.journal = journal;
+        status = start_thread(journal);
+    }
+    if (status != 0) {
+        warn_unwritable(folder, status);
+        guest.journal = NULL;
+        if (journal)
+            journal_flush(journal);
+        journal_free(journal);
+        return false;
+    }
+    if (!guest.has_handlers) {
+        guest.has_handlers = true;
+        pthread_atfork(NULL, NULL, on_fork_child);
+        atexit(on_exit_call);
+        departure_watch(on_departure, on_failed_exec);
+    }
+    return true;
+}

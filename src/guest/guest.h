@@ -1,0 +1,32 @@
+/* The life of a collector inside the user's program: its journal, its background thread and its last flush.
+ *
+ * Each collector library has its own copy of this state. A guest never exits, aborts, prints on stdout, installs a
+ * signal handler or changes errno; entry points begin with KEEP_ERRNO. */
+#pragma once
+
+#include "journal/writer.h"
+
+#include <errno.h>
+
+#define GUEST_OUTPUT_VARIABLE "KERNTAP_OUTPUT"
+#define DEFAULT_RECORDING "kerntap.ktap"
+
+#define KEEP_ERRNO CLEANUP(guest_restore_errno) UNUSED const int kept_errno = errno
+
+static inline void guest_restore_errno(const int *kept) {
+    errno = *kept;
+}
+
+/* Moves what the vendor's library holds into the journal. It runs on the guest's thread, five times a second, and with
+ * `last` when the program calls exit, _exit or exec. The program waits only a few seconds for that call. */
+typedef void guest_collect_function(bool last);
+
+/* Opens the journal in $KERNTAP_OUTPUT and starts the thread. On failure it says why on stderr and returns false. A
+ * child of fork may start again. */
+bool guest_start(const char *role, guest_collect_function *collect);
+/* The journal, or NULL before guest_start and in a child of fork. Callbacks return at once when it is NULL. */
+struct journal *guest_journal(void);
+/* Makes the thread collect now. It never blocks, and is safe in a signal handler. */
+void guest_wake(void);
+/* Records a warning and says it on stderr. */
+void guest_warn(const char *format, ...) PRINTF(1);

@@ -1,0 +1,1 @@
+kerntap_layer(journal kerntap_base Threads::Threads)

@@ -1,0 +1,101 @@
+/* The recording's tables. This one list drives the writer, the reader, the exports and docs/format.md.
+ *
+ * `T(number, name, COLUMNS, description)` makes `struct name_row` and `name_table`, and
+ * `C(number, name, TYPE, description)` makes a member. Numbers are the on-disk format: add tables and columns, but
+ * never renumber, retype or reuse one. A column that an older file lacks reads as zero or empty, so give zero the
+ * meaning "not known". When a table's first column is a TIME, its rows can be read in time order and by time range.
+ *
+ * UINT, INT       64-bit integers
+ * TIME, SERIAL    unsigned, stored as differences: times on the recording's clock, and numbers that mostly count up
+ * REAL            a double
+ * TEXT            bytes without a NUL, not always UTF-8. NULL is written as empty; readers never see NULL
+ * BLOB            bytes
+ * UINTS, REALS    lists
+ *
+ * A row only borrows its text, bytes and lists. */
+#pragma once
+
+#include "journal/tables_core.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SCHEMA_TABLES(T) CORE_TABLES(T)
+
+enum {
+    SCHEMA_MAX_TABLES = 128,
+    SCHEMA_MAX_COLUMNS = 32
+};
+
+struct blob {
+    const void *data;
+    size_t size;
+};
+
+struct uints {
+    const uint64_t *items;
+    size_t count;
+};
+
+struct reals {
+    const double *items;
+    size_t count;
+};
+
+enum column_type {
+    COLUMN_UINT,
+    COLUMN_INT,
+    COLUMN_TIME,
+    COLUMN_SERIAL,
+    COLUMN_REAL,
+    COLUMN_TEXT,
+    COLUMN_BLOB,
+    COLUMN_UINTS,
+    COLUMN_REALS
+};
+
+struct column {
+    unsigned id;
+    enum column_type type;
+    const char *name;
+    const char *description;
+};
+
+struct table {
+    unsigned id;
+    const char *name;
+    const char *description;
+    size_t row_size;
+    size_t column_count;
+    const struct column *columns;
+};
+
+#define SCHEMA_C_TYPE_UINT uint64_t
+#define SCHEMA_C_TYPE_INT int64_t
+#define SCHEMA_C_TYPE_TIME uint64_t
+#define SCHEMA_C_TYPE_SERIAL uint64_t
+#define SCHEMA_C_TYPE_REAL double
+#define SCHEMA_C_TYPE_TEXT const char *
+#define SCHEMA_C_TYPE_BLOB struct blob
+#define SCHEMA_C_TYPE_UINTS struct uints
+#define SCHEMA_C_TYPE_REALS struct reals
+#define SCHEMA_MEMBER(id, name, type, description) SCHEMA_C_TYPE_##type name;
+#define SCHEMA_DECLARE(id, name, COLUMNS, description)                                                                 \
+    struct name##_row {                                                                                                \
+        COLUMNS(SCHEMA_MEMBER)                                                                                         \
+    };                                                                                                                 \
+    extern const struct table name##_table;
+SCHEMA_TABLES(SCHEMA_DECLARE)
+
+/* The table with this number, or NULL. */
+const struct table *schema_find(unsigned id);
+
+static inline bool table_is_timed(const struct table *table) {
+    return table->columns[0].type == COLUMN_TIME;
+}
+
+/* The width of a column's member. Members follow each other with no padding. */
+static inline size_t column_size(const struct column *column) {
+    return column->type >= COLUMN_BLOB ? sizeof(struct blob) : sizeof(uint64_t);
+}

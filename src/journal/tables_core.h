@@ -1,0 +1,137 @@
+/* The tables that every back end shares: numbers 1 to 31. schema.h says how to read and change them. */
+#pragma once
+
+/* clang-format off */
+#define CORE_TABLES(T) \
+    T(1, process, PROCESS_COLUMNS, "The process that wrote the file: its first row.") \
+    T(2, ending, ENDING_COLUMNS, "Written when the process saved all it had. A file without one was cut short.") \
+    T(3, clock, CLOCK_COLUMNS, "Readings that relate the recording's clock to the others.") \
+    T(4, setting, SETTING_COLUMNS, "Options and facts about the collector, such as the vendor library chosen.") \
+    T(5, notice, NOTICE_COLUMNS, "Warnings for the user.") \
+    T(6, loss, LOSS_COLUMNS, "Data that was not recorded. Rows with the same text add up.") \
+    T(7, device, DEVICE_COLUMNS, "The GPUs that the process used.") \
+    T(8, kernel, KERNEL_COLUMNS, "Names of kernels, and of kinds of copy.") \
+    T(9, shape, SHAPE_COLUMNS, "A kernel with its launch configuration.") \
+    T(10, launch, LAUNCH_COLUMNS, "One run of a kernel, copy or memset on a GPU.") \
+    T(11, pending, PENDING_COLUMNS, "What a stream is waiting for. The last row of each stream counts.") \
+    T(12, metric, METRIC_COLUMNS, "The hardware counters measured on a device.") \
+    T(13, peak, PEAK_COLUMNS, "The most that a counter can count. The largest value counts.") \
+    T(14, sample, SAMPLE_COLUMNS, "A whole device's counters over one interval.")
+
+#define PROCESS_COLUMNS(C) \
+    C(1, start_ns, TIME, "when recording began in this process") \
+    C(2, pid, UINT, "process id") \
+    C(3, parent_pid, UINT, "the parent's process id") \
+    C(4, host, TEXT, "host name") \
+    C(5, command, TEXT, "command line, with spaces between the arguments") \
+    C(6, role, TEXT, "the writer: record, sampler, or a back end's name") \
+    C(7, rank, TEXT, "the launcher's rank, or empty") \
+    C(8, version, TEXT, "kerntap's version")
+
+#define ENDING_COLUMNS(C) \
+    C(1, time_ns, TIME, "when the process ended") \
+    C(2, status, UINT, "from record: the program's exit status") \
+    C(3, signal, UINT, "from record: the signal that killed the program, or 0")
+
+#define CLOCK_COLUMNS(C) \
+    C(1, time_ns, TIME, "CLOCK_REALTIME, the recording's clock") \
+    C(2, monotonic_ns, SERIAL, "CLOCK_MONOTONIC at that moment") \
+    C(3, tsc, SERIAL, "the x86 time-stamp counter at that moment, or 0")
+
+#define SETTING_COLUMNS(C) \
+    C(1, name, TEXT, "name") \
+    C(2, value, TEXT, "value")
+
+#define NOTICE_COLUMNS(C) \
+    C(1, time_ns, TIME, "when it was noticed") \
+    C(2, text, TEXT, "one line with the cause and the fix")
+
+#define LOSS_COLUMNS(C) \
+    C(1, what, TEXT, "the kind of data, in the plural") \
+    C(2, count, UINT, "how many, or 0 when unknown") \
+    C(3, cause, TEXT, "why")
+
+#define DEVICE_COLUMNS(C) \
+    C(1, id, UINT, "number within this file") \
+    C(2, uuid, TEXT, "the same in every process on the host") \
+    C(3, name, TEXT, "product name") \
+    C(4, backend, TEXT, "cuda or rocm") \
+    C(5, architecture, TEXT, "such as sm_90 or gfx1100") \
+    C(6, sm_count, UINT, "multiprocessors, or compute units") \
+    C(7, warp_size, UINT, "threads in a warp, or wave") \
+    C(8, max_warps_per_sm, UINT, "resident warps") \
+    C(9, max_blocks_per_sm, UINT, "resident blocks") \
+    C(10, registers_per_sm, UINT, "32-bit registers") \
+    C(11, shared_bytes_per_sm, UINT, "shared memory") \
+    C(12, reserved_shared_bytes, UINT, "shared memory that the driver takes for each block") \
+    C(13, dram_bytes_per_s, UINT, "peak memory bandwidth, or 0")
+
+#define KERNEL_COLUMNS(C) \
+    C(1, id, SERIAL, "number within this file, from 1") \
+    C(2, name, TEXT, "mangled name") \
+    C(3, kind, UINT, "0 kernel, 1 copy, 2 memset")
+
+#define SHAPE_COLUMNS(C) \
+    C(1, id, SERIAL, "number within this file, from 1") \
+    C(2, kernel, UINT, "kernel.id") \
+    C(3, device, UINT, "device.id") \
+    C(4, context, UINT, "the vendor's context number") \
+    C(5, grid_x, UINT, "blocks") \
+    C(6, grid_y, UINT, "blocks") \
+    C(7, grid_z, UINT, "blocks") \
+    C(8, block_x, UINT, "threads") \
+    C(9, block_y, UINT, "threads") \
+    C(10, block_z, UINT, "threads") \
+    C(11, registers, UINT, "for each thread") \
+    C(12, static_shared_bytes, UINT, "for each block") \
+    C(13, dynamic_shared_bytes, UINT, "for each block") \
+    C(14, local_bytes, UINT, "for each thread") \
+    C(15, sm_shared_bytes, UINT, "shared memory that each SM offered this launch, or 0")
+
+#define LAUNCH_COLUMNS(C) \
+    C(1, start_ns, TIME, "start on the GPU") \
+    C(2, duration_ns, UINT, "time on the GPU") \
+    C(3, shape, UINT, "shape.id") \
+    C(4, stream, UINT, "stream or queue, unique within the process") \
+    C(5, correlation, SERIAL, "number of the launching call or dispatch; a graph's nodes share one") \
+    C(6, graph_node, SERIAL, "graph number times 2^32 plus node number, or 0") \
+    C(7, size_bytes, UINT, "size of a copy or memset") \
+    C(8, flags, UINT, "1: the vendor gave no valid times, and start_ns only orders the row; 2: ran serialised")
+
+#define PENDING_COLUMNS(C) \
+    C(1, time_ns, TIME, "when it was first seen unfinished") \
+    C(2, stream, UINT, "as in launch") \
+    C(3, shape, UINT, "shape.id of the stream's oldest unfinished launch, or 0 once there is none") \
+    C(4, count, UINT, "unfinished launches on the stream")
+
+#define METRIC_COLUMNS(C) \
+    C(1, id, UINT, "number within this file, from 1") \
+    C(2, device, UINT, "device.id") \
+    C(3, name, TEXT, "kerntap's name, or the vendor's") \
+    C(4, source, TEXT, "the vendor's name") \
+    C(5, unit, TEXT, "such as byte or cycle") \
+    C(6, rollup, TEXT, "over hardware units: sum, avg, min or max") \
+    C(7, is_rate, UINT, "1 for ratios and rates, which average over time; 0 for counts, which add up")
+
+#define PEAK_COLUMNS(C) \
+    C(1, metric, UINT, "metric.id") \
+    C(2, per_sm_cycle, REAL, "for counters in the SMs, else 0") \
+    C(3, per_ns, REAL, "for counters on another clock, else 0")
+
+#define SAMPLE_COLUMNS(C) \
+    C(1, start_ns, TIME, "start of the interval") \
+    C(2, duration_ns, UINT, "its length") \
+    C(3, device, UINT, "device.id") \
+    C(4, values, REALS, "one for each metric of the device, in the order of their ids")
+/* clang-format on */
+
+enum kernel_kind {
+    KIND_KERNEL,
+    KIND_COPY,
+    KIND_MEMSET
+};
+
+enum launch_flag {
+    LAUNCH_BAD_TIME = 1,
+    LAUNCH_SERIALISED = 2
+};

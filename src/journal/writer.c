@@ -1,0 +1,215 @@
+#include "journal/writer.h"
+
+#include "base/clock.h"
+#include "journal/chunk.h"
+#include "journal/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_COMMAND_BYTES = 16384,
+    /* Room under a file-size limit for the last words: what was lost, and why. */
+    SPARE_BYTES = 2048
+};
+#define CLOCK_PERIOD_NS (2 * NS_PER_S)
+
+struct journal {
+    pthread_mutex_t lock;
+    char *folder;
+    char path[PATH_MAX];
+    struct chunk_encoder *encoders[SCHEMA_MAX_TABLES];
+    struct buffer payload, batch;
+    uint64_t next_clock_ns;
+    int failure;
+    uint64_t dropped[SCHEMA_MAX_TABLES];
+};
+
+void journal_free(struct journal *journal) {
+    if (!journal)
+        return;
+    for (size_t i = 0; i < SCHEMA_MAX_TABLES; i++) {
+        if (journal->encoders[i])
+            chunk_encoder_free(journal->encoders[i]);
+        free(journal->encoders[i]);
+    }
+    buffer_free(&journal->payload);
+    buffer_free(&journal->batch);
+    free(journal->folder);
+    free(journal);
+}
+
+const char *journal_folder(const struct journal *journal) {
+    return journal->folder;
+}
+
+static struct chunk_encoder *encode_row(struct journal *journal, const struct table *table, const void *row) {
+    struct chunk_encoder **encoder = &journal->encoders[table->id];
+    if (!*encoder && (*encoder = calloc(1, sizeof **encoder)))
+        (*encoder)->table = table;
+    if (*encoder) {
+        chunk_encoder_add(*encoder, row);
+    } else {
+        journal->dropped[table->id]++;
+        journal->failure = journal->failure ?: -ENOMEM;
+    }
+    return *encoder;
+}
+
+/* Tables go out in the order of their numbers, so a torn batch keeps the rows that the others refer to. */
+static int write_batch(struct journal *journal, size_t spare_bytes) {
+    uint32_t row_counts[SCHEMA_MAX_TABLES] = {0};
+    buffer_clear(&journal->batch);
+    for (size_t i = 0; i < SCHEMA_MAX_TABLES; i++) {
+        if (!journal->encoders[i] || !journal->encoders[i]->row_count)
+            continue;
+        const struct chunk_header header = chunk_encoder_finish(journal->encoders[i], &journal->payload);
+        journal->batch.failed |= journal->payload.failed;
+        chunk_append(&journal->batch, header, journal->payload.data, journal->payload.size);
+        row_counts[i] = header.row_count;
+    }
+    int status = journal->batch.failed ? -ENOMEM : 0;
+    if (status == 0 && journal->batch.size)
+        status = file_append(journal->path, journal->batch.data, journal->batch.size, spare_bytes);
+    for (size_t i = 0; status != 0 && i < SCHEMA_MAX_TABLES; i++)
+        journal->dropped[i] += row_counts[i];
+    journal->failure = journal->failure ?: status;
+    return status;
+}
+
+static void encode_clocks(struct journal *journal) {
+    struct clock_row row = {.time_ns = clock_recording_ns(), .monotonic_ns = clock_monotonic_ns()};
+#ifdef __x86_64__
+    row.tsc = __builtin_ia32_rdtsc();
+#endif
+    encode_row(journal, &clock_table, &row);
+    journal->next_clock_ns = row.monotonic_ns + CLOCK_PERIOD_NS;
+}
+
+void journal_add(struct journal *journal, const struct table *table, const void *rows, size_t count) {
+    pthread_mutex_lock(&journal->lock);
+    size_t done = 0;
+    for (; done < count && !journal->failure; done++) {
+        const struct chunk_encoder *encoder = encode_row(journal, table, (const char *)rows + done * table->row_size);
+        if (encoder && chunk_encoder_is_full(encoder))
+            write_batch(journal, SPARE_BYTES);
+    }
+    journal->dropped[table->id] += count - done;
+    pthread_mutex_unlock(&journal->lock);
+}
+
+void journal_notice(struct journal *journal, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    JOURNAL_ADD(journal, notice, .time_ns = clock_recording_ns(), .text = text);
+}
+
+int journal_flush(struct journal *journal) {
+    pthread_mutex_lock(&journal->lock);
+    if (!journal->failure) {
+        if (clock_monotonic_ns() >= journal->next_clock_ns)
+            encode_clocks(journal);
+        write_batch(journal, SPARE_BYTES);
+    }
+    const int status = journal->failure;
+    pthread_mutex_unlock(&journal->lock);
+    return status;
+}
+
+static void encode_losses(struct journal *journal) {
+    char what[64], cause[160], reason[96];
+    snprintf(cause, sizeof cause, "the recording could not be written: %s",
+             strerror_r(-journal->failure, reason, sizeof reason));
+    journal->dropped[clock_table.id] = 0;
+    for (unsigned id = 0; id < SCHEMA_MAX_TABLES; id++) {
+        const uint64_t count = journal->dropped[id];
+        if (!count)
+            continue;
+        journal->dropped[id] = 0;
+        snprintf(what, sizeof what, "%s records", schema_find(id)->name);
+        encode_row(journal, &loss_table, &(struct loss_row){what, count, cause});
+    }
+}
+
+int journal_end(struct journal *journal, unsigned status, unsigned signal) {
+    journal_flush(journal);
+    pthread_mutex_lock(&journal->lock);
+    if (journal->failure)
+        encode_losses(journal);
+    encode_clocks(journal);
+    encode_row(journal, &ending_table, &(struct ending_row){clock_recording_ns(), status, signal});
+    write_batch(journal, 0);
+    const int failure = journal->failure;
+    pthread_mutex_unlock(&journal->lock);
+    return failure;
+}
+
+static const char *launcher_rank(void) {
+    static const char *const names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    const char *rank = NULL;
+    for (size_t i = 0; !rank && i < COUNT_OF(names); i++)
+        rank = getenv(names[i]);
+    return rank;
+}
+
+static void add_process(struct journal *journal, struct process_row process) {
+    CLEANUP(buffer_free) struct buffer command = {0};
+    if (buffer_append_file(&command, "/proc/self/cmdline", MAX_COMMAND_BYTES) == 0 && command.size) {
+        for (size_t i = 0; i < command.size; i++)
+            command.data[i] = command.data[i] ?: ' ';
+        command.data[command.size - 1] = '\0';
+        process.command = (const char *)command.data;
+    }
+    journal_add(journal, &process_table, &process, 1);
+}
+
+static int create_file(struct journal *journal, const struct process_row *process) {
+    if (snprintf(journal->path, sizeof journal->path, "%s/%s-%" PRIu64 "-%" PRIu64 "-%s" JOURNAL_SUFFIX,
+                 journal->folder, process->host, process->pid, process->start_ns, process->role) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    AUTO_CLOSE int fd = open(journal->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return -errno;
+    journal_header_append(&journal->batch);
+    int status =
+        journal->batch.failed ? -ENOMEM : file_append(journal->path, journal->batch.data, journal->batch.size, 0);
+    if (status == 0) {
+        add_process(journal, *process);
+        status = journal_flush(journal);
+    }
+    if (status != 0)
+        unlink(journal->path);
+    return status;
+}
+
+int journal_open(const char *folder, const char *role, struct journal **result) {
+    struct journal *journal = calloc(1, sizeof *journal);
+    if (!journal)
+        return -ENOMEM;
+    pthread_mutex_init(&journal->lock, NULL);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    const struct process_row process = {.start_ns = clock_recording_ns(),
+                                        .pid = getpid(),
+                                        .parent_pid = getppid(),
+                                        .host = host,
+                                        .role = role,
+                                        .rank = launcher_rank(),
+                                        .version = KERNTAP_VERSION};
+    journal->folder = realpath(folder, NULL);
+    const int status = journal->folder ? create_file(journal, &process) : -errno;
+    if (status == 0)
+        *result = journal;
+    else
+        journal_free(journal);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* The crash-safe writer: one append-only file in a recording's folder.
+ *
+ * Rows wait in memory until journal_flush, or until a few megabytes wait; then all tables go out in one write. Any
+ * thread may call these functions, which take the journal's lock; a child of fork must not. After a failed write the
+ * journal stands down: it drops and counts further rows, and journal_end tries to save that count. */
+#pragma once
+
+#include "base/macros.h"
+#include "journal/schema.h"
+
+struct journal;
+
+/* Creates this process's file for `role` in an existing folder. Returns 0 or a negative errno. */
+int journal_open(const char *folder, const char *role, struct journal **journal);
+/* Frees the journal without writing. NULL is allowed. */
+void journal_free(struct journal *journal);
+/* The recording's folder, as an absolute path. */
+const char *journal_folder(const struct journal *journal);
+
+/* JOURNAL_ADD(journal, loss, .what = "launches", .count = 3) */
+#define JOURNAL_ADD(journal, name, ...) journal_add(journal, &name##_table, &(struct name##_row){__VA_ARGS__}, 1)
+void journal_add(struct journal *journal, const struct table *table, const void *rows, size_t count);
+void journal_notice(struct journal *journal, const char *format, ...) PRINTF(2);
+
+/* Returns 0, or the negative errno that made the journal stand down. */
+int journal_flush(struct journal *journal);
+/* Flushes, and marks the file as complete. Rows may still follow, as when exec fails. */
+int journal_end(struct journal *journal, unsigned status, unsigned signal);
