@@ -1,0 +1,1 @@
+kerntap_layer(analysis kerntap_recording m)

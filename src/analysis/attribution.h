@@ -1,0 +1,58 @@
+/* Splits one device's sampled counters among the launches that ran on it. docs/counters.md explains the method.
+ *
+ * Give it all samples in time order, then all spans in order of their starts, then solve, then ask. Its memory and the
+ * time to solve stay bounded however many of either it is given. It belongs to one thread. */
+#pragma once
+
+#include "base/host.h"
+
+/* A kernel, copy or memset on the device. */
+struct span {
+    uint64_t start_ns, end_ns;
+    uint64_t stream;     /* any number that differs between the device's streams */
+    uint32_t kernel;     /* the same for the same name */
+    uint32_t shape;      /* the same for the same kernel, grid and block; for a copy or memset, the same kind */
+    uint64_t blocks;     /* 0 for a copy or memset */
+    uint64_t size_bytes; /* of a copy or memset */
+    uint32_t cell;       /* the caller's finest grouping of spans, numbered densely from 0 */
+};
+
+enum estimate_state {
+    ESTIMATE_UNSAMPLED,  /* no sample saw these spans */
+    ESTIMATE_UNRESOLVED, /* the interval is too wide to show the value; `total` and `margin` are still set */
+    ESTIMATE_RESOLVED
+};
+
+/* A counter's sum over all the spans of some cells, also those between the samples. */
+struct estimate {
+    enum estimate_state state;
+    double total;
+    double margin; /* half the width of the 90% interval */
+};
+
+struct attribution;
+
+struct attribution *attribution_new(size_t metric_count, unsigned sm_count);
+void attribution_free(struct attribution *attribution);
+DEFINE_OWNER(attribution)
+
+/* `values` are the counts within the interval. There may be gaps between samples, and their lengths may vary. */
+void attribution_add_sample(struct attribution *attribution, uint64_t start_ns, uint64_t end_ns, const double *values);
+void attribution_add_span(struct attribution *attribution, const struct span *span);
+
+/* Why the estimates deserve less trust than usual. The intervals already allow for it where they can. */
+struct attribution_doubts {
+    bool foreign_load;    /* the counters show work that no span explains: another program used the GPU */
+    bool coarse_samples;  /* the samples are too long for these kernels */
+    bool pooled_shapes;   /* rare shapes of a kernel had to share their rates */
+    double sampled_share; /* of the spans' time, the part that the samples in use cover */
+};
+
+/* `follows_work[m]` marks the counters that stay near zero on an idle GPU, which are the ones that reveal foreign load.
+ */
+struct attribution_doubts attribution_solve(struct attribution *attribution, const bool *follows_work);
+/* Fills one estimate for each metric. */
+void attribution_estimate(struct attribution *attribution, const uint32_t *cells, size_t cell_count,
+                          struct estimate *estimates);
+/* The same judgement for a sum of estimates, such as one kernel's on several devices. */
+struct estimate estimate_add(struct estimate left, struct estimate right);

@@ -1,0 +1,57 @@
+/* A back end as `record` and `doctor` see it. To add one, write its file and list it here and in backend.c. */
+#pragma once
+
+#include "journal/writer.h"
+#include "recording/folder.h"
+
+/* One run of `record`. */
+struct run {
+    char **program;
+    char **kernel_patterns;             /* -k, or NULL */
+    uint64_t launch_skip, launch_count; /* -s, and -c or 0 */
+    char **environment;                 /* the program's */
+    GString *guest_options;             /* see guest/options.h */
+    struct folder *folder;              /* from `prepare` on */
+    struct journal *journal;            /* record's own file, for notices and losses; from `prepare` on */
+};
+
+void run_set_variable(struct run *run, const char *name, const char *value);
+void run_add_guest_option(struct run *run, const char *name, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* One line of `doctor`. */
+enum check_status {
+    CHECK_OK,
+    CHECK_ABSENT, /* this machine has no such hardware or software, and nothing is broken */
+    CHECK_FAILED
+};
+
+struct check {
+    char *name;
+    enum check_status status;
+    char *detail;
+    char *fix; /* or NULL */
+};
+
+void checks_add(GArray *checks, const char *name, enum check_status status, const char *detail, const char *fix);
+
+/* Any function may be NULL. They are called in this order, on the main thread. */
+struct backend {
+    const GOptionEntry *options;
+    /* Refuses bad options, before anything is created or replaced. */
+    bool (*validate)(struct run *run, GError **error);
+    /* Sets up the environment and helper processes. It must not start threads, because forks follow. What does not
+     * work becomes a notice in the journal: the program still runs. */
+    void (*prepare)(struct run *run);
+    /* The program's process exists, and waits to exec until this returns. */
+    void (*attach)(struct run *run, pid_t pid);
+    /* The program has ended, or could not start. */
+    void (*finish)(struct run *run);
+    /* For `doctor`: adds struct check. */
+    void (*diagnose)(GArray *checks);
+};
+
+/* Ends with NULL. */
+extern const struct backend *const backends[];
+
+/* The path of a library that ships with kerntap, such as a collector, or NULL when it was not built. */
+char *backend_find_library(const char *name);

@@ -1,0 +1,132 @@
+#include "cli/backend.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/program.h"
+#include "guest/guest.h"
+#include "guest/options.h"
+#include "output/terminal.h"
+#include "recording/seal.h"
+
+#include <inttypes.h>
+#include <sys/wait.h>
+
+static struct {
+    char *output, *launch_skip, *launch_count;
+    char **kernels;
+    gboolean force;
+} given;
+
+static const GOptionEntry entries[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output,
+     "The recording's folder (" DEFAULT_RECORDING "); %h is the host, %p the pid, %q{NAME} a variable", "FOLDER"},
+    {"force", 'f', 0, G_OPTION_ARG_NONE, &given.force, "Replace an existing recording", NULL},
+    {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
+     "Give the costly treatment only to kernels with this in their name, or to regex:RE", "TEXT"},
+    {"launch-skip", 's', 0, G_OPTION_ARG_FILENAME, &given.launch_skip, "Skip this many matching launches first", "N"},
+    {"launch-count", 'c', 0, G_OPTION_ARG_FILENAME, &given.launch_count, "Stop after this many matching launches", "N"},
+    {0}};
+
+static void run_free(struct run *run) {
+    g_strfreev(run->environment);
+    g_string_free(run->guest_options, true);
+    journal_free(run->journal);
+    folder_release(&run->folder);
+}
+
+static bool read_selection(struct run *run, GError **error) {
+    CLEANUP(filter_free) struct filter filter = {0};
+    if (!option_filter(given.kernels, &filter, error) ||
+        !option_count("-s", given.launch_skip, &run->launch_skip, error) ||
+        !option_count("-c", given.launch_count, &run->launch_count, error))
+        return false;
+    if (given.launch_count && !run->launch_count)
+        return FAIL(error, "-c needs at least 1 launch");
+    run->kernel_patterns = given.kernels;
+    for (char **pattern = given.kernels; pattern && *pattern; pattern++)
+        run_add_guest_option(run, "kernel", "%s", *pattern);
+    run_add_guest_option(run, "launch-skip", "%" PRIu64, run->launch_skip);
+    if (run->launch_count)
+        run_add_guest_option(run, "launch-count", "%" PRIu64, run->launch_count);
+    return true;
+}
+
+static bool read_options(struct run *run, GOptionContext *context, char ***arguments, GError **error) {
+    g_option_context_set_strict_posix(context, true); /* options after the program's name are its own */
+    g_option_context_add_main_entries(context, entries, NULL);
+    for (const struct backend *const *backend = backends; *backend; backend++)
+        if ((*backend)->options)
+            g_option_context_add_main_entries(context, (*backend)->options, NULL);
+    if (!options_parse(context, (GOptionEntry[]){{0}}, arguments, error))
+        return false;
+    run->program = *arguments;
+    if (!run->program[0])
+        return FAIL(error, "record needs a program to run, as in `kerntap record python train.py`");
+    if (!read_selection(run, error))
+        return false;
+    for (const struct backend *const *backend = backends; *backend; backend++)
+        if ((*backend)->validate && !(*backend)->validate(run, error))
+            return false;
+    return true;
+}
+
+static bool prepare(struct run *run, GError **error) {
+    const enum folder_policy policy = given.force ? FOLDER_REPLACE : given.output ? FOLDER_REFUSE : FOLDER_KEEP_OLD;
+    run->folder = folder_create(given.output ?: DEFAULT_RECORDING, policy, error);
+    if (!run->folder)
+        return false;
+    const int status = journal_open(run->folder->path, "record", &run->journal);
+    if (status != 0)
+        return FAIL(error, "cannot write to %s: %s", run->folder->name, g_strerror(-status));
+    for (const struct backend *const *backend = backends; *backend; backend++)
+        if ((*backend)->prepare)
+            (*backend)->prepare(run);
+    run_set_variable(run, GUEST_OUTPUT_VARIABLE, run->folder->path);
+    run_set_variable(run, GUEST_OPTIONS_VARIABLE, run->guest_options->str);
+    journal_flush(run->journal);
+    return true;
+}
+
+/* Returns the program's wait status. */
+static int supervise(struct run *run, GError **error) {
+    struct program program;
+    int status = W_EXITCODE(EXIT_CANNOT_RUN, 0);
+    const bool is_created = program_create(&program, run->program, run->environment, error);
+    for (const struct backend *const *backend = backends; is_created && *backend; backend++)
+        if ((*backend)->attach)
+            (*backend)->attach(run, program.pid);
+    if (is_created)
+        status = program_run(&program, error);
+    for (const struct backend *const *backend = backends; *backend; backend++)
+        if ((*backend)->finish)
+            (*backend)->finish(run);
+    journal_end(run->journal, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    if (is_created)
+        program_release_signals(&program);
+    return status;
+}
+
+static int record_run(GOptionContext *context, char ***arguments, GError **error) {
+    CLEANUP(run_free) struct run run = {.environment = g_get_environ(), .guest_options = g_string_new(NULL)};
+    if (!read_options(&run, context, arguments, error))
+        return EXIT_ERROR;
+    const int refusal = program_check(run.program[0], error);
+    if (refusal)
+        return refusal;
+    if (!prepare(&run, error))
+        return EXIT_ERROR;
+    const int status = supervise(&run, error);
+    /* From here on, whatever fails, the exit status is the program's. */
+    if (!*error)
+        seal_folder(run.folder->path, error);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .operands = "[--] PROGRAM [ARGUMENT…]",
+    .summary = "Run a program, record its kernels, and print a summary",
+    .examples = "Examples:\n"
+                "  kerntap record python train.py\n"
+                "  kerntap record -o before.ktap ./solver --size 4096\n\n"
+                "The summary goes to stderr. The exit status is the program's, or 128+N after signal N.",
+    .run = record_run};

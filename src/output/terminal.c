@@ -1,0 +1,111 @@
+#include "output/terminal.h"
+
+#include <sys/ioctl.h>
+
+enum {
+    UNATTENDED_WIDTH = 160,
+    MIN_NAME_WIDTH = 24,
+    GAP = 2
+};
+
+char *terminal_clean(const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    GString *clean = g_string_new(NULL);
+    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
+        const gunichar character = g_utf8_get_char(next);
+        const GUnicodeType type = g_unichar_type(character);
+        const bool is_harmful = type == G_UNICODE_CONTROL || type == G_UNICODE_FORMAT ||
+                                type == G_UNICODE_LINE_SEPARATOR || type == G_UNICODE_PARAGRAPH_SEPARATOR;
+        g_string_append_unichar(clean, g_unichar_isspace(character) ? ' ' : is_harmful ? 0xfffd : character);
+    }
+    return g_string_free(clean, false);
+}
+
+void terminal_line(FILE *stream, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *clean = terminal_clean(text);
+    fprintf(stream, "%s\n", clean);
+}
+
+unsigned terminal_width(FILE *stream) {
+    guint64 columns;
+    if (g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, 100000, &columns, NULL))
+        return columns;
+    struct winsize size;
+    return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : UNATTENDED_WIDTH;
+}
+
+unsigned terminal_text_width(const char *text) {
+    unsigned width = 0;
+    for (; *text; text = g_utf8_next_char(text)) {
+        const gunichar character = g_utf8_get_char(text);
+        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+    }
+    return width;
+}
+
+struct text_table {
+    unsigned column_count;
+    GPtrArray *cells; /* the headings, then the rows */
+    GArray *aligns_left;
+};
+
+struct text_table *text_table_new(const char *const *headings) {
+    struct text_table *table = g_new(struct text_table, 1);
+    *table = (struct text_table){0, g_ptr_array_new_with_free_func(g_free), g_array_new(false, false, sizeof(bool))};
+    for (; *headings; headings++, table->column_count++) {
+        const bool aligns_left = **headings == '<';
+        g_array_append_val(table->aligns_left, aligns_left);
+        g_ptr_array_add(table->cells, terminal_clean(*headings + aligns_left));
+    }
+    return table;
+}
+
+void text_table_free(struct text_table *table) {
+    g_ptr_array_unref(table->cells);
+    g_array_unref(table->aligns_left);
+    g_free(table);
+}
+
+void text_table_add(struct text_table *table, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_ptr_array_add(table->cells, terminal_clean(text));
+}
+
+/* 0 for a column with nothing in it. */
+static unsigned column_width(const struct text_table *table, unsigned column) {
+    unsigned width = 0;
+    for (unsigned i = column + table->column_count; i < table->cells->len; i += table->column_count)
+        width = MAX(width, terminal_text_width(table->cells->pdata[i]));
+    return width ? MAX(width, terminal_text_width(table->cells->pdata[column])) : 0;
+}
+
+void text_table_print(const struct text_table *table, FILE *stream) {
+    const unsigned last = table->column_count - 1;
+    g_autofree unsigned *widths = g_new0(unsigned, table->column_count);
+    unsigned used = 0;
+    for (unsigned column = 0; column < last; column++) {
+        widths[column] = column_width(table, column);
+        used += widths[column] ? widths[column] + GAP : 0;
+    }
+    const unsigned name_width = MAX(terminal_width(stream), used + MIN_NAME_WIDTH) - used;
+    for (unsigned first = 0; first + last < table->cells->len; first += table->column_count) {
+        g_autoptr(GString) line = g_string_new(NULL);
+        for (unsigned column = 0; column < last; column++) {
+            if (!widths[column])
+                continue;
+            const char *cell = table->cells->pdata[first + column];
+            const int padding = (int)(widths[column] - terminal_text_width(cell));
+            const int before = g_array_index(table->aligns_left, bool, column) ? 0 : padding;
+            g_string_append_printf(line, "%*s%s%*s", before, "", cell, padding - before + GAP, "");
+        }
+        g_autofree char *name = terminal_shorten(table->cells->pdata[first + last], name_width);
+        fprintf(stream, "%s\n", g_strchomp(g_string_append(line, name)->str));
+    }
+}

@@ -1,0 +1,28 @@
+/* Text for people: users' strings made harmless, names shortened, and aligned tables. */
+#pragma once
+
+#include "base/host.h"
+
+#include <stdio.h>
+
+/* Valid UTF-8 with no control or direction-changing characters. The caller frees it. */
+char *terminal_clean(const char *text);
+/* Prints one cleaned line. Use it for every line that holds users' text. */
+void terminal_line(FILE *stream, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* $COLUMNS, else the terminal's width. A pipe or a file counts as 160 columns. */
+unsigned terminal_width(FILE *stream);
+/* The columns that clean text takes. */
+unsigned terminal_text_width(const char *text);
+/* Cleans a demangled name and fits it into `width` columns, giving up its least telling parts first. */
+char *terminal_shorten(const char *name, unsigned width);
+
+/* A table is filled cell by cell, row by row. Its last column holds a name, which is shortened to fit. */
+struct text_table;
+
+/* Headings end with NULL. A column is aligned right unless its heading starts with '<'. */
+struct text_table *text_table_new(const char *const *headings);
+void text_table_free(struct text_table *table);
+DEFINE_OWNER(text_table)
+void text_table_add(struct text_table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Columns whose cells are all empty are left out. */
+void text_table_print(const struct text_table *table, FILE *stream);

@@ -1,0 +1,160 @@
+#include "recording/merge.h"
+
+/* Past this, further chunks wait for open ones to finish, and rows come out of order rather than fill the memory. */
+#define MAX_OPEN_BYTES ((size_t)512 << 20)
+
+struct source {
+    struct part *part;
+    struct chunk_entry *entry;
+};
+
+struct run {
+    struct loaded_chunk chunk;
+    struct part *part;
+};
+
+struct merge {
+    const struct table *table;
+    struct time_range range;
+    GArray *sources; /* struct source, by first time */
+    unsigned next_source;
+    GPtrArray *heap;   /* struct run, the earliest next row first */
+    struct run *spare; /* the last finished run: its memory is reused, and holds the row that was returned last */
+    size_t open_bytes;
+    uint64_t quiet_until_ns; /* the first run's rows before this time need no look at any other chunk */
+};
+
+static void run_free(void *run) {
+    if (run)
+        loaded_chunk_free(&((struct run *)run)->chunk);
+    g_free(run);
+}
+
+static uint64_t row_time_ns(const void *row) {
+    return *(const uint64_t *)row;
+}
+
+static uint64_t heap_time_ns(const struct merge *merge, unsigned index) {
+    return index < merge->heap->len ? row_time_ns(((struct run *)merge->heap->pdata[index])->chunk.next) : UINT64_MAX;
+}
+
+static int compare_sources(const void *left, const void *right) {
+    return COMPARE(((const struct source *)left)->entry->header.first_ns,
+                   ((const struct source *)right)->entry->header.first_ns);
+}
+
+static int compare_rows(const void *left, const void *right) {
+    return COMPARE(row_time_ns(left), row_time_ns(right));
+}
+
+struct merge *merge_open(struct part *const *parts, size_t part_count, const struct table *table,
+                         struct time_range range) {
+    struct merge *merge = g_new(struct merge, 1);
+    *merge = (struct merge){.table = table,
+                            .range = range,
+                            .sources = g_array_new(false, false, sizeof(struct source)),
+                            .heap = g_ptr_array_new()};
+    for (size_t i = 0; i < part_count; i++)
+        ARRAY_FOREACH(parts[i]->chunks, struct chunk_entry, entry)
+            if (entry->header.table == table->id && entry->header.last_ns >= range.from_ns &&
+                entry->header.first_ns < range.to_ns)
+                g_array_append_val(merge->sources, ((struct source){parts[i], entry}));
+    g_array_sort(merge->sources, compare_sources);
+    return merge;
+}
+
+void merge_free(struct merge *merge) {
+    g_array_unref(merge->sources);
+    g_ptr_array_set_free_func(merge->heap, run_free);
+    g_ptr_array_unref(merge->heap);
+    run_free(merge->spare);
+    g_free(merge);
+}
+
+static void heap_swap(struct merge *merge, unsigned a, unsigned b) {
+    void *kept = merge->heap->pdata[a];
+    merge->heap->pdata[a] = merge->heap->pdata[b];
+    merge->heap->pdata[b] = kept;
+}
+
+static void heap_sift_down(struct merge *merge) {
+    for (unsigned at = 0;;) {
+        const unsigned child = 2 * at + 1 + (heap_time_ns(merge, 2 * at + 2) < heap_time_ns(merge, 2 * at + 1));
+        if (heap_time_ns(merge, child) >= heap_time_ns(merge, at))
+            return;
+        heap_swap(merge, at, child);
+        at = child;
+    }
+}
+
+static void heap_push(struct merge *merge, struct run *run) {
+    g_ptr_array_add(merge->heap, run);
+    for (unsigned at = merge->heap->len - 1; at && heap_time_ns(merge, at) < heap_time_ns(merge, (at - 1) / 2);
+         at = (at - 1) / 2)
+        heap_swap(merge, at, (at - 1) / 2);
+}
+
+/* Sorts the rows unless they are in order, and drops those outside the range. */
+static void prepare_rows(const struct merge *merge, struct loaded_chunk *chunk) {
+    const size_t stride = merge->table->row_size;
+    const uint8_t *row = chunk->next;
+    while (row + stride < chunk->end && row_time_ns(row) <= row_time_ns(row + stride))
+        row += stride;
+    if (row + stride < chunk->end)
+        qsort(chunk->decoded.rows.data, chunk->decoded.rows.size / stride, stride, compare_rows);
+    while (chunk->next < chunk->end && row_time_ns(chunk->next) < merge->range.from_ns)
+        chunk->next += stride;
+    while (chunk->next < chunk->end && row_time_ns(chunk->end - stride) >= merge->range.to_ns)
+        chunk->end -= stride;
+}
+
+static size_t run_size_bytes(const struct run *run) {
+    return run->chunk.decoded.rows.capacity + run->chunk.decoded.lists.capacity + run->chunk.raw.capacity +
+           run->chunk.stored.capacity;
+}
+
+static void open_source(struct merge *merge, const struct source *source) {
+    merge->spare = merge->spare ?: g_new0(struct run, 1);
+    struct run *run = merge->spare;
+    run->part = source->part;
+    if (part_load_chunk(source->part, source->entry, &run->chunk))
+        prepare_rows(merge, &run->chunk);
+    if (run->chunk.next == run->chunk.end)
+        return;
+    merge->open_bytes += run_size_bytes(run);
+    heap_push(merge, g_steal_pointer(&merge->spare));
+}
+
+/* Puts the run with the earliest row first, opening every chunk that could hold an earlier one. */
+static void settle(struct merge *merge) {
+    heap_sift_down(merge);
+    uint64_t unopened_ns = UINT64_MAX;
+    for (; merge->next_source < merge->sources->len && merge->open_bytes < MAX_OPEN_BYTES; merge->next_source++) {
+        const struct source *source = &g_array_index(merge->sources, struct source, merge->next_source);
+        if (source->entry->header.first_ns > heap_time_ns(merge, 0)) {
+            unopened_ns = source->entry->header.first_ns;
+            break;
+        }
+        open_source(merge, source);
+    }
+    merge->quiet_until_ns = MIN(unopened_ns, MIN(heap_time_ns(merge, 1), heap_time_ns(merge, 2)));
+}
+
+const void *merge_next(struct merge *merge, struct part **part) {
+    if (heap_time_ns(merge, 0) >= merge->quiet_until_ns)
+        settle(merge);
+    if (!merge->heap->len)
+        return NULL;
+    struct run *run = merge->heap->pdata[0];
+    const void *row = run->chunk.next;
+    if (part)
+        *part = run->part;
+    run->chunk.next += merge->table->row_size;
+    if (run->chunk.next == run->chunk.end) {
+        run_free(merge->spare);
+        merge->spare = g_ptr_array_remove_index_fast(merge->heap, 0);
+        merge->open_bytes -= run_size_bytes(run);
+        merge->quiet_until_ns = 0;
+    }
+    return row;
+}

@@ -1,0 +1,23 @@
+/* Reads one timed table of several parts in time order.
+ *
+ * Only the chunks whose time ranges overlap are in memory together. A merge borrows its parts and belongs to one
+ * thread. */
+#pragma once
+
+#include "recording/part.h"
+
+/* The times from `from_ns` up to, but not including, `to_ns`. */
+struct time_range {
+    uint64_t from_ns, to_ns;
+};
+#define ALL_TIME ((struct time_range){0, UINT64_MAX})
+
+struct merge;
+
+/* Gives the rows whose first column lies in the range. */
+struct merge *merge_open(struct part *const *parts, size_t part_count, const struct table *table,
+                         struct time_range range);
+void merge_free(struct merge *merge);
+DEFINE_OWNER(merge)
+/* The next row, valid until the call after, or NULL. Its part goes to `part`, unless that is NULL. */
+const void *merge_next(struct merge *merge, struct part **part);

@@ -1,0 +1,210 @@
+#include "recording/part.h"
+
+#include "base/macros.h"
+#include "journal/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+enum {
+    MAX_DAMAGE_LINES = 3
+};
+
+void part_free(struct part *part) {
+    g_free(part->path);
+    g_free(part->folder);
+    g_array_unref(part->chunks);
+    g_ptr_array_unref(part->damage);
+    g_string_chunk_free(part->strings);
+    g_free(part);
+}
+
+void loaded_chunk_free(struct loaded_chunk *chunk) {
+    buffer_free(&chunk->stored);
+    buffer_free(&chunk->raw);
+    chunk_rows_free(&chunk->decoded);
+    chunk->next = chunk->end = NULL;
+}
+
+static void note_damage(struct part *part, uint64_t offset, const char *cause, const char *effect) {
+    if (part->damage->len < MAX_DAMAGE_LINES)
+        g_ptr_array_add(part->damage,
+                        g_strdup_printf("%s %s at byte %" PRIu64 "; %s", part->path, cause, offset, effect));
+}
+
+static struct cursor read_at(int fd, uint64_t offset, void *data, size_t size) {
+    const ssize_t count = data ? pread(fd, data, size, (off_t)offset) : 0;
+    return cursor_over(data, MAX(count, 0));
+}
+
+/* Gives NULL, or what is wrong. */
+static const char *decode_chunk(struct part *part, const struct chunk_entry *entry, struct loaded_chunk *chunk) {
+    const struct chunk_header *header = &entry->header;
+    AUTO_CLOSE int fd = open(part->path, O_RDONLY | O_CLOEXEC);
+    buffer_clear(&chunk->stored);
+    struct cursor payload =
+        read_at(fd, entry->offset, buffer_extend(&chunk->stored, header->stored_bytes), header->stored_bytes);
+    if (payload.size != header->stored_bytes)
+        return "cannot be read";
+    if (chunk_checksum(payload.data, payload.size) != header->checksum)
+        return "has a wrong checksum";
+    if (header->flags & CHUNK_ZSTD) {
+        buffer_clear(&chunk->raw);
+        void *raw = buffer_extend(&chunk->raw, header->raw_bytes);
+        if (!raw || ZSTD_decompress(raw, header->raw_bytes, payload.data, payload.size) != header->raw_bytes)
+            return "cannot be decompressed";
+        payload = cursor_over(raw, header->raw_bytes);
+    }
+    static const char *const problems[] = {[CHUNK_MALFORMED] = "is malformed",
+                                           [CHUNK_TOO_NEW] = "needs a newer kerntap",
+                                           [CHUNK_NO_MEMORY] = "does not fit in memory"};
+    return problems[chunk_decode(schema_find(header->table), header->row_count, payload, &chunk->decoded)];
+}
+
+bool part_load_chunk(struct part *part, struct chunk_entry *entry, struct loaded_chunk *chunk) {
+    chunk->next = chunk->end = NULL;
+    if (entry->is_damaged)
+        return false;
+    const char *problem = decode_chunk(part, entry, chunk);
+    if (problem) {
+        entry->is_damaged = true;
+        g_autofree char *effect = g_strdup_printf("%u %s records there are left out", entry->header.row_count,
+                                                  schema_find(entry->header.table)->name);
+        note_damage(part, entry->offset - CHUNK_HEADER_BYTES, problem, effect);
+        return false;
+    }
+    chunk->next = chunk->decoded.rows.data;
+    chunk->end = chunk->next + chunk->decoded.rows.size;
+    return true;
+}
+
+const void *scan_next(struct scan *scan) {
+    while (scan->chunk.next == scan->chunk.end) {
+        if (scan->next_chunk == scan->part->chunks->len)
+            return NULL;
+        struct chunk_entry *entry = &g_array_index(scan->part->chunks, struct chunk_entry, scan->next_chunk++);
+        if (entry->header.table == scan->table->id)
+            part_load_chunk(scan->part, entry, &scan->chunk);
+    }
+    scan->chunk.next += scan->table->row_size;
+    return scan->chunk.next - scan->table->row_size;
+}
+
+void scan_free(struct scan *scan) {
+    loaded_chunk_free(&scan->chunk);
+}
+
+uint64_t part_row_count(const struct part *part, const struct table *table) {
+    uint64_t count = 0;
+    ARRAY_FOREACH(part->chunks, const struct chunk_entry, entry)
+        count += entry->header.table == table->id ? entry->header.row_count : 0;
+    return count;
+}
+
+static bool check_file_header(const struct part *part, int fd, GError **error) {
+    uint8_t bytes[JOURNAL_HEADER_BYTES];
+    struct cursor header = read_at(fd, 0, bytes, sizeof bytes);
+    if (memcmp(bytes, JOURNAL_MAGIC, MIN(header.size, JOURNAL_MAGIC_BYTES)) != 0)
+        return FAIL(error, "%s is not a kerntap recording file", part->path);
+    cursor_bytes(&header, JOURNAL_MAGIC_BYTES);
+    const uint64_t version = cursor_uint(&header, 4);
+    if (header.failed)
+        return FAIL(error, "%s ends before its header does, and holds no data", part->path);
+    if (version > JOURNAL_VERSION)
+        return FAIL(error, "%s has format version %" PRIu64 ", and this kerntap reads up to %d: upgrade kerntap",
+                    part->path, version, JOURNAL_VERSION);
+    return true;
+}
+
+static void index_chunk(struct part *part, struct chunk_entry entry) {
+    const struct table *table = schema_find(entry.header.table);
+    if (!table) {
+        part->has_unknown_tables = true;
+        return;
+    }
+    g_array_append_val(part->chunks, entry);
+    if (table_is_timed(table) && entry.header.row_count) {
+        part->first_ns = MIN(part->first_ns, entry.header.first_ns);
+        part->last_ns = MAX(part->last_ns, entry.header.last_ns);
+    }
+    /* Data after an ending means that the process went on, after an exec that failed. */
+    if (table == &ending_table || table->id >= device_table.id)
+        part->has_ending = table == &ending_table;
+}
+
+static bool index_chunks(struct part *part, int fd, uint64_t file_size, GError **error) {
+    for (uint64_t offset = JOURNAL_HEADER_BYTES; offset < file_size;) {
+        uint8_t bytes[CHUNK_HEADER_BYTES];
+        struct cursor cursor = read_at(fd, offset, bytes, sizeof bytes);
+        struct chunk_entry entry = {.offset = offset + CHUNK_HEADER_BYTES};
+        const bool is_valid = chunk_header_parse(&cursor, &entry.header);
+        if (!is_valid || entry.offset + entry.header.stored_bytes > file_size) {
+            note_damage(part, offset, is_valid || cursor.failed ? "is cut off" : "is damaged",
+                        "everything before that was read");
+            break;
+        }
+        if ((entry.header.flags & ~(CHUNK_REQUIRED | CHUNK_ZSTD)) ||
+            ((entry.header.flags & CHUNK_REQUIRED) && !schema_find(entry.header.table)))
+            return FAIL(error, "%s holds data (table %u) that only a newer kerntap can read: upgrade kerntap",
+                        part->path, entry.header.table);
+        index_chunk(part, entry);
+        offset = entry.offset + entry.header.stored_bytes;
+    }
+    return true;
+}
+
+static void read_identity(struct part *part) {
+    part->process = (struct process_row){.host = "", .command = "", .role = "", .rank = "", .version = ""};
+    PART_FOREACH(part, process, row) {
+        part->process = *row;
+        part->process.host = g_string_chunk_insert(part->strings, row->host);
+        part->process.command = g_string_chunk_insert(part->strings, row->command);
+        part->process.role = g_string_chunk_insert(part->strings, row->role);
+        part->process.rank = g_string_chunk_insert(part->strings, row->rank);
+        part->process.version = g_string_chunk_insert(part->strings, row->version);
+        break;
+    }
+    PART_FOREACH(part, ending, row)
+        part->ending = *row;
+}
+
+struct part *part_open(const char *path, GError **error) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        (void)FAIL(error, "cannot open %s: %s", path, g_strerror(errno));
+        return NULL;
+    }
+    OWNED(part) part = g_new(struct part, 1);
+    *part = (struct part){.path = g_strdup(path),
+                          .folder = g_path_get_dirname(path),
+                          .first_ns = UINT64_MAX,
+                          .chunks = g_array_new(false, false, sizeof(struct chunk_entry)),
+                          .damage = g_ptr_array_new_with_free_func(g_free),
+                          .strings = g_string_chunk_new(256)};
+    if (!check_file_header(part, fd, error) || !index_chunks(part, fd, status.st_size, error))
+        return NULL;
+    read_identity(part);
+    return g_steal_pointer(&part);
+}
+
+GBytes *part_load_object(const struct part *part, const char *name, GError **error) {
+    if (strlen(name) != HASH_TEXT_SIZE - 1 || name[strspn(name, "0123456789abcdef")]) {
+        (void)FAIL(error, "%s refers to an object by the malformed name '%s'", part->path, name);
+        return NULL;
+    }
+    g_autofree char *path = g_build_filename(part->folder, RECORDING_OBJECTS, name, NULL);
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, error);
+    if (!file)
+        return NULL;
+    char hash[HASH_TEXT_SIZE];
+    hash_text(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), hash);
+    if (strcmp(hash, name) != 0) {
+        (void)FAIL(error, "%s is damaged: its contents do not match its name", path);
+        return NULL;
+    }
+    return g_mapped_file_get_bytes(file);
+}
