@@ -16,12 +16,13 @@
 #pragma once
 
 #include "journal/tables_core.h"
+#include "journal/tables_rocm.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define SCHEMA_TABLES(T) CORE_TABLES(T)
+#define SCHEMA_TABLES(T) CORE_TABLES(T) ROCM_TABLES(T)
 
 enum {
     SCHEMA_MAX_TABLES = 128,
