@@ -1,1 +1,1 @@
-kerntap_layer(analysis kerntap_recording m)
+kerntap_layer(analysis kerntap_code m)
