@@ -16,7 +16,11 @@
     T(11, pending, PENDING_COLUMNS, "What a stream is waiting for. The last row of each stream counts.") \
     T(12, metric, METRIC_COLUMNS, "The hardware counters measured on a device.") \
     T(13, peak, PEAK_COLUMNS, "The most that a counter can count. The largest value counts.") \
-    T(14, sample, SAMPLE_COLUMNS, "A whole device's counters over one interval.")
+    T(14, sample, SAMPLE_COLUMNS, "A whole device's counters over one interval.") \
+    T(15, measurement, MEASUREMENT_COLUMNS, "Exact counters of one launch.") \
+    T(16, event, EVENT_COLUMNS, "One hardware event's counts in one launch.") \
+    T(17, window, WINDOW_COLUMNS, "Tracing was switched on or off. A file without these rows was always traced.") \
+    T(18, wait, WAIT_COLUMNS, "A CPU thread waited for the GPU.")
 
 #define PROCESS_COLUMNS(C) \
     C(1, start_ns, TIME, "when recording began in this process") \
@@ -96,7 +100,12 @@
     C(5, correlation, SERIAL, "number of the launching call or dispatch; a graph's nodes share one") \
     C(6, graph_node, SERIAL, "graph number times 2^32 plus node number, or 0") \
     C(7, size_bytes, UINT, "size of a copy or memset") \
-    C(8, flags, UINT, "1: the vendor gave no valid times, and start_ns only orders the row; 2: ran serialised")
+    C(8, flags, UINT, "1: the vendor gave no valid times, and start_ns only orders the row; 2: ran serialised") \
+    C(9, call_ns, SERIAL, "when the CPU made the launching call, or 0") \
+    C(10, thread, UINT, "id of the thread that made that call, or 0") \
+    C(11, range, UINT, "path.id of the ranges that it belongs to, or 0") \
+    C(12, stack, UINT, "path.id of its launch stack, or 0") \
+    C(13, window, UINT, "window.id of the window in which it was launched, or 0")
 
 #define PENDING_COLUMNS(C) \
     C(1, time_ns, TIME, "when it was first seen unfinished") \
@@ -123,6 +132,38 @@
     C(2, duration_ns, UINT, "its length") \
     C(3, device, UINT, "device.id") \
     C(4, values, REALS, "one for each metric of the device, in the order of their ids")
+
+#define MEASUREMENT_COLUMNS(C) \
+    C(1, time_ns, TIME, "when the launching call was made") \
+    C(2, correlation, SERIAL, "as in launch") \
+    C(3, ordinal, UINT, "which of that call's kernels, from 0 in the order of their starts") \
+    C(4, method, UINT, "1: exact, the kernel ran once; 2: by kernel replay") \
+    C(5, metrics, UINTS, "metric.id of each value") \
+    C(6, values, REALS, "the values") \
+    C(7, launches, UINT, "above 1 when the passes were spread over this many launches, of which this is the last")
+
+#define EVENT_COLUMNS(C) \
+    C(1, time_ns, TIME, "when the launching call was made") \
+    C(2, correlation, SERIAL, "as in launch") \
+    C(3, ordinal, UINT, "as in measurement") \
+    C(4, name, TEXT, "the event") \
+    C(5, total, UINT, "over all hardware instances") \
+    C(6, min, UINT, "of one instance") \
+    C(7, max, UINT, "of one instance") \
+    C(8, instance_count, UINT, "hardware instances, such as SMs") \
+    C(9, instances, UINTS, "each instance's count, or empty when not known")
+
+#define WINDOW_COLUMNS(C) \
+    C(1, time_ns, TIME, "when") \
+    C(2, id, UINT, "number of the window that opens, from 1; or 0 when tracing goes off")
+
+#define WAIT_COLUMNS(C) \
+    C(1, start_ns, TIME, "when the call was made") \
+    C(2, duration_ns, UINT, "until it returned") \
+    C(3, thread, UINT, "thread id") \
+    C(4, call, TEXT, "the vendor's function") \
+    C(5, range, UINT, "as in launch") \
+    C(6, stack, UINT, "as in launch")
 /* clang-format on */
 
 enum kernel_kind {
@@ -134,4 +175,9 @@ enum kernel_kind {
 enum launch_flag {
     LAUNCH_BAD_TIME = 1,
     LAUNCH_SERIALISED = 2
+};
+
+enum measurement_method {
+    MEASURED_EXACTLY = 1,
+    MEASURED_BY_REPLAY
 };
