@@ -19,3 +19,4 @@ struct command {
 };
 
 extern const struct command record_command;
+extern const struct command annotate_command;

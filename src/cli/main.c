@@ -5,6 +5,7 @@
 
 static const struct command *const commands[] = {
     &record_command,
+    &annotate_command,
 };
 
 static void print_usage(FILE *stream) {

@@ -1,0 +1,9 @@
+/* Listings for people and for scripts. docs/annotate.md describes both. */
+#pragma once
+
+#include "analysis/listing.h"
+#include "output/json.h"
+
+void listing_print(const struct listing *listing, FILE *stream);
+/* Adds one element to an array. */
+void listing_add_json(json_object *array, const struct listing *listing);
