@@ -19,4 +19,5 @@ struct command {
 };
 
 extern const struct command record_command;
+extern const struct command code_command;
 extern const struct command annotate_command;

@@ -1,0 +1,17 @@
+/* Where inventories come from. Each source is a few functions, listed here and in the table in inventory_sources.c. */
+#pragma once
+
+#include "code/inventory.h"
+
+/* A source reads files, or recordings, or both; it leaves the other members NULL. */
+struct inventory_source {
+    const char *file_kind; /* for messages: "a jitdump" */
+    bool (*is_file)(const void *data, size_t size);
+    /* The bytes last only for the call. An error's message follows "cannot read PATH: ". */
+    bool (*list_file)(struct inventory *inventory, const char *path, const void *data, size_t size, GError **error);
+    /* Adds what a recording holds of this source's code, if anything. Times are on the recording's clock. */
+    void (*list_recording)(struct inventory *inventory, const struct recording *recording);
+};
+
+extern const struct inventory_source jitdump_source;
+extern const struct inventory_source perf_map_source;
