@@ -16,13 +16,14 @@
 #pragma once
 
 #include "journal/tables_core.h"
+#include "journal/tables_origin.h"
 #include "journal/tables_rocm.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define SCHEMA_TABLES(T) CORE_TABLES(T) ROCM_TABLES(T)
+#define SCHEMA_TABLES(T) CORE_TABLES(T) ROCM_TABLES(T) ORIGIN_TABLES(T)
 
 enum {
     SCHEMA_MAX_TABLES = 128,

@@ -1,0 +1,57 @@
+/* Where launches came from: ranges and launch stacks, numbers 64 to 79. schema.h says how to read and change them.
+ *
+ * A path is a chain of frames, outermost first, stored as a tree. Ids count within one file. A collector forgets old
+ * frames and paths to bound its memory, so two ids may mean the same thing: readers merge by content. A file that was
+ * cut short may use an id that it never defines. */
+#pragma once
+
+/* clang-format off */
+#define ORIGIN_TABLES(T) \
+    T(64, frame_module, FRAME_MODULE_COLUMNS, "An executable or library that holds native frames.") \
+    T(65, frame, FRAME_COLUMNS, "The name of a range, or one place in a launch stack.") \
+    T(66, path, PATH_COLUMNS, "Nested ranges, or a launch stack. A parent comes before its children.") \
+    T(67, range, RANGE_COLUMNS, "One NVTX or ROCTx range, from its opening to its closing.") \
+    T(68, thread_label, THREAD_LABEL_COLUMNS, "The name of a thread that opened ranges or launched. The last counts.")
+
+#define FRAME_MODULE_COLUMNS(C) \
+    C(1, id, SERIAL, "number within this file, from 1") \
+    C(2, file, TEXT, "its path") \
+    C(3, build_id, TEXT, "its GNU build id in hexadecimal, or empty")
+
+#define FRAME_COLUMNS(C) \
+    C(1, id, SERIAL, "number within this file, from 1") \
+    C(2, kind, UINT, "1 range, 2 native code, 3 Python, 4 a remark, such as that the stack was cut") \
+    C(3, name, TEXT, "the range, the Python function or the remark") \
+    C(4, file, TEXT, "the Python file, or the range's domain; empty for the default domain") \
+    C(5, line, UINT, "the Python line, or 0") \
+    C(6, module, UINT, "frame_module.id of native code, or 0") \
+    C(7, address, UINT, "inside the calling instruction: as in the module's ELF file, or else as in memory")
+
+#define PATH_COLUMNS(C) \
+    C(1, id, SERIAL, "number within this file, from 1") \
+    C(2, parent, UINT, "path.id of all but the innermost frame, or 0") \
+    C(3, frame, UINT, "frame.id of the innermost frame")
+
+#define RANGE_COLUMNS(C) \
+    C(1, start_ns, TIME, "when it was opened") \
+    C(2, duration_ns, UINT, "until it was closed") \
+    C(3, thread, UINT, "id of the thread that opened it") \
+    C(4, path, UINT, "path.id of this range, inside those around it") \
+    C(5, flags, UINT, "1: a start/end range, which need not nest; 2: still open when its thread or process ended")
+
+#define THREAD_LABEL_COLUMNS(C) \
+    C(1, thread, UINT, "thread id") \
+    C(2, name, TEXT, "as given through NVTX or ROCTx, or else the system's")
+/* clang-format on */
+
+enum frame_kind {
+    FRAME_RANGE = 1,
+    FRAME_NATIVE,
+    FRAME_PYTHON,
+    FRAME_REMARK
+};
+
+enum range_flag {
+    RANGE_START_END = 1,
+    RANGE_UNCLOSED = 2
+};
