@@ -90,7 +90,10 @@
     C(12, static_shared_bytes, UINT, "for each block") \
     C(13, dynamic_shared_bytes, UINT, "for each block") \
     C(14, local_bytes, UINT, "for each thread") \
-    C(15, sm_shared_bytes, UINT, "shared memory that each SM offered this launch, or 0")
+    C(15, sm_shared_bytes, UINT, "shared memory that each SM offered this launch, or 0") \
+    C(16, warp_size, UINT, "threads in each of this kernel's waves, or 0 for the device's") \
+    C(17, scalar_registers, UINT, "AMD: for each wave, or 0 where every wave gets them all") \
+    C(18, spans_pair, UINT, "AMD: 1 when a block may spread over a pair of compute units (WGP mode)")
 
 #define LAUNCH_COLUMNS(C) \
     C(1, start_ns, TIME, "start on the GPU") \
