@@ -25,4 +25,5 @@ endforeach()
 
 if(BUILD_TESTING)
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

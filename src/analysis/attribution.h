@@ -27,7 +27,8 @@ enum estimate_state {
 struct estimate {
     enum estimate_state state;
     double total;
-    double margin; /* half the width of the 90% interval */
+    double margin;    /* half the width of the 90% interval */
+    double near_zero; /* an interval that stays below this is resolved, however wide it is for its value */
 };
 
 struct attribution;
@@ -39,6 +40,8 @@ DEFINE_OWNER(attribution)
 /* `values` are the counts within the interval. There may be gaps between samples, and their lengths may vary. */
 void attribution_add_sample(struct attribution *attribution, uint64_t start_ns, uint64_t end_ns, const double *values);
 void attribution_add_span(struct attribution *attribution, const struct span *span);
+/* Without this call, a run with no copy or memset is assumed to hide them in its short gaps. */
+void attribution_copies_are_traced(struct attribution *attribution);
 
 /* Why the estimates deserve less trust than usual. The intervals already allow for it where they can. */
 struct attribution_doubts {
@@ -54,5 +57,5 @@ struct attribution_doubts attribution_solve(struct attribution *attribution, con
 /* Fills one estimate for each metric. */
 void attribution_estimate(struct attribution *attribution, const uint32_t *cells, size_t cell_count,
                           struct estimate *estimates);
-/* The same judgement for a sum of estimates, such as one kernel's on several devices. */
+/* The same judgement for a sum of estimates, such as one kernel's on several devices. A sum starts from all zeros. */
 struct estimate estimate_add(struct estimate left, struct estimate right);

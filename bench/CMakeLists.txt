@@ -1,0 +1,2 @@
+add_executable(bench_attribution attribution.c)
+target_link_libraries(bench_attribution PRIVATE test_capture)
