@@ -11,7 +11,7 @@
     T(65, frame, FRAME_COLUMNS, "The name of a range, or one place in a launch stack.") \
     T(66, path, PATH_COLUMNS, "Nested ranges, or a launch stack. A parent comes before its children.") \
     T(67, range, RANGE_COLUMNS, "One NVTX or ROCTx range, from its opening to its closing.") \
-    T(68, thread_label, THREAD_LABEL_COLUMNS, "The name of a thread that opened ranges or launched. The last counts.")
+    T(68, thread_label, THREAD_LABEL_COLUMNS, "The name of a thread that opened ranges or launched.")
 
 #define FRAME_MODULE_COLUMNS(C) \
     C(1, id, SERIAL, "number within this file, from 1") \
@@ -41,7 +41,8 @@
 
 #define THREAD_LABEL_COLUMNS(C) \
     C(1, thread, UINT, "thread id") \
-    C(2, name, TEXT, "as given through NVTX or ROCTx, or else the system's")
+    C(2, name, TEXT, "its name") \
+    C(3, is_given, UINT, "1 for a name from NVTX or ROCTx, which goes before the system's")
 /* clang-format on */
 
 enum frame_kind {

@@ -1,0 +1,199 @@
+/* NVTX's side of ranges. Each library that includes NVTX's headers calls InitializeInjectionNvtx2 for itself, before
+ * its first range, whether or not CUDA is in use. Functions that are not filled in here do nothing. */
+#include "base/intern.h"
+#include "guest/guest.h"
+#include "guest/origin.h"
+#include "guest/paths.h"
+#include "guest/utf8.h"
+
+#define NVTX_NO_IMPL
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <string.h>
+#include <wchar.h>
+
+enum {
+    MAX_REGISTERED_BYTES = 32 << 20
+};
+
+/* A handle of a domain or of a registered string is the address of its text, which is kept once and for ever. */
+static struct registry {
+    pthread_mutex_t lock;
+    struct intern texts;
+    struct buffer handles; /* char *, by number */
+} registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static const char *find_handle(const char *text) {
+    const size_t size = strnlen(text, MAX_NAME_BYTES);
+    const uint32_t known = intern_find(&registry.texts, text, size);
+    if (known)
+        return ((char **)registry.handles.data)[known - 1];
+    char *copy = intern_size_bytes(&registry.texts) < MAX_REGISTERED_BYTES / 2 ? strndup(text, size) : NULL;
+    if (copy)
+        buffer_append(&registry.handles, &copy, sizeof copy);
+    if (copy && !registry.handles.failed && intern_add(&registry.texts, text, size, NULL))
+        return copy;
+    registry.handles.size = registry.texts.count * sizeof copy;
+    free(copy);
+    return NULL;
+}
+
+static void *register_text(const char *text) {
+    KEEP_ERRNO;
+    pthread_mutex_lock(&registry.lock);
+    const char *handle = find_handle(text ?: "");
+    pthread_mutex_unlock(&registry.lock);
+    if (!handle)
+        paths_count_loss();
+    return (void *)(handle ?: "(too many registered names)");
+}
+
+/* A child of fork keeps the handles. It forgets their table if another thread was changing it. */
+static void on_fork_child(void) {
+    if (pthread_mutex_trylock(&registry.lock) != 0)
+        registry = (struct registry){0};
+    pthread_mutex_init(&registry.lock, NULL);
+}
+
+/* Room for a converted name, which lasts until the end of the enclosing block. */
+#define SCRATCH ((char[MAX_NAME_BYTES + 1]){0})
+
+static const char *narrow(const wchar_t *wide, char *scratch) {
+    utf8_encode(scratch, MAX_NAME_BYTES + 1, wide, wide ? wcsnlen(wide, MAX_NAME_BYTES) : 0, sizeof *wide);
+    return scratch;
+}
+
+static const char *message_of(const nvtxEventAttributes_t *event, char *scratch) {
+    if (!event || event->size < offsetof(nvtxEventAttributes_t, message) + sizeof event->message)
+        return NULL;
+    switch (event->messageType) {
+    case NVTX_MESSAGE_TYPE_ASCII:
+        return event->message.ascii;
+    case NVTX_MESSAGE_TYPE_UNICODE:
+        return narrow(event->message.unicode, scratch);
+    case NVTX_MESSAGE_TYPE_REGISTERED:
+        return (const char *)event->message.registered;
+    default:
+        return NULL;
+    }
+}
+
+static int domain_push(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) {
+    return origin_push((const char *)domain, message_of(event, SCRATCH));
+}
+
+static int domain_pop(nvtxDomainHandle_t domain) {
+    return origin_pop((const char *)domain);
+}
+
+static nvtxRangeId_t domain_start(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) {
+    return origin_start((const char *)domain, message_of(event, SCRATCH));
+}
+
+static void domain_end(UNUSED nvtxDomainHandle_t domain, nvtxRangeId_t id) {
+    origin_end(id);
+}
+
+static int push_event(const nvtxEventAttributes_t *event) {
+    return domain_push(NULL, event);
+}
+
+static int push_plain(const char *name) {
+    return origin_push(NULL, name);
+}
+
+static int push_wide(const wchar_t *name) {
+    return origin_push(NULL, narrow(name, SCRATCH));
+}
+
+static int pop(void) {
+    return origin_pop(NULL);
+}
+
+static nvtxRangeId_t start_event(const nvtxEventAttributes_t *event) {
+    return domain_start(NULL, event);
+}
+
+static nvtxRangeId_t start_plain(const char *name) {
+    return origin_start(NULL, name);
+}
+
+static nvtxRangeId_t start_wide(const wchar_t *name) {
+    return origin_start(NULL, narrow(name, SCRATCH));
+}
+
+static void name_thread_plain(uint32_t thread, const char *name) {
+    origin_name_thread(thread, name);
+}
+
+static void name_thread_wide(uint32_t thread, const wchar_t *name) {
+    origin_name_thread(thread, narrow(name, SCRATCH));
+}
+
+static nvtxStringHandle_t register_plain(UNUSED nvtxDomainHandle_t domain, const char *text) {
+    return register_text(text);
+}
+
+static nvtxStringHandle_t register_wide(UNUSED nvtxDomainHandle_t domain, const wchar_t *text) {
+    return register_text(narrow(text, SCRATCH));
+}
+
+static nvtxDomainHandle_t create_domain_plain(const char *name) {
+    return register_text(name);
+}
+
+static nvtxDomainHandle_t create_domain_wide(const wchar_t *name) {
+    return register_text(narrow(name, SCRATCH));
+}
+
+/* _Generic has the compiler check each function against NVTX's type for it. */
+#define HANDLER(module, name, function)                                                                                \
+    {                                                                                                                  \
+        NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name,                                                          \
+            (NvtxFunctionPointer) _Generic(function, nvtx##name##_impl_fntype                                          \
+                                           : function)                                                                 \
+    }
+
+static const struct handler {
+    NvtxCallbackModule module;
+    unsigned index;
+    NvtxFunctionPointer function;
+} handlers[] = {
+    HANDLER(CORE, RangePushEx, push_event),
+    HANDLER(CORE, RangePushA, push_plain),
+    HANDLER(CORE, RangePushW, push_wide),
+    HANDLER(CORE, RangePop, pop),
+    HANDLER(CORE, RangeStartEx, start_event),
+    HANDLER(CORE, RangeStartA, start_plain),
+    HANDLER(CORE, RangeStartW, start_wide),
+    HANDLER(CORE, RangeEnd, origin_end),
+    HANDLER(CORE, NameOsThreadA, name_thread_plain),
+    HANDLER(CORE, NameOsThreadW, name_thread_wide),
+    HANDLER(CORE2, DomainRangePushEx, domain_push),
+    HANDLER(CORE2, DomainRangePop, domain_pop),
+    HANDLER(CORE2, DomainRangeStartEx, domain_start),
+    HANDLER(CORE2, DomainRangeEnd, domain_end),
+    HANDLER(CORE2, DomainRegisterStringA, register_plain),
+    HANDLER(CORE2, DomainRegisterStringW, register_wide),
+    HANDLER(CORE2, DomainCreateA, create_domain_plain),
+    HANDLER(CORE2, DomainCreateW, create_domain_wide),
+};
+
+static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, on_fork_child);
+}
+
+EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table) {
+    KEEP_ERRNO;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    const NvtxExportTableCallbacks *callbacks = get_export_table(NVTX_ETID_CALLBACKS);
+    for (size_t i = 0; callbacks && i < COUNT_OF(handlers); i++) {
+        NvtxFunctionTable table = NULL;
+        unsigned size = 0;
+        if (callbacks->GetModuleFunctionTable(handlers[i].module, &table, &size) && handlers[i].index < size &&
+            table[handlers[i].index])
+            *table[handlers[i].index] = handlers[i].function;
+    }
+    return callbacks != NULL;
+}
