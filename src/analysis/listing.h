@@ -31,6 +31,7 @@ struct listing_instruction {
     struct source_line source;
     uint64_t count;
     const uint64_t *values; /* one for each column; NULL is given for all zeros */
+    uint64_t first_cycle;   /* when it first ran, on a trace's clock, or 0 */
     /* Filled in for the reader: */
     uint64_t cost;
     const char *source_text; /* NULL when the file cannot be read */
@@ -89,6 +90,8 @@ struct listing_source {
     /* What cannot be read becomes a note or a warning. */
     void (*collect)(const struct recording *recording, struct listings *listings);
 };
+
+extern const struct listing_source thread_trace_listings;
 
 /* Ask this of every name that has measurements, before doing the work. */
 bool listings_wants(struct listings *listings, const char *mangled_name);

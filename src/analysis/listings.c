@@ -8,6 +8,7 @@ enum {
 };
 
 static const struct listing_source *const sources[] = {
+    &thread_trace_listings,
     NULL,
 };
 

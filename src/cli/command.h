@@ -21,3 +21,4 @@ struct command {
 extern const struct command record_command;
 extern const struct command code_command;
 extern const struct command annotate_command;
+extern const struct command import_command;

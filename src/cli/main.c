@@ -7,6 +7,7 @@ static const struct command *const commands[] = {
     &record_command,
     &annotate_command,
     &code_command,
+    &import_command,
 };
 
 static void print_usage(FILE *stream) {

@@ -17,7 +17,7 @@ struct extent {
 };
 
 struct elf_private {
-    GBytes *bytes; /* writable and ours alone, since libelf edits headers when it decompresses a section */
+    GBytes *bytes; /* writable and ours alone, since headers are edited, also by libelf */
     Elf *elf;
     Dwarf *dwarf;
     GArray *functions, *units; /* struct extent; `units` is NULL until the first line is asked for */
@@ -170,6 +170,16 @@ static void index_symbols(struct elf_file *file) {
     extents_sort(functions);
 }
 
+/* Some GPU assemblers, tinygrad's for one, leave all but the class and the section table out of the header. */
+static void complete_header(struct cursor contents) {
+    uint8_t *header = (uint8_t *)cursor_bytes(&contents, sizeof(Elf64_Ehdr));
+    if (header && header[EI_CLASS] == ELFCLASS64 && header[EI_DATA] == ELFDATANONE && header[EI_VERSION] == EV_NONE) {
+        header[EI_DATA] = ELFDATA2LSB;
+        header[EI_VERSION] = EV_CURRENT;
+        header[offsetof(Elf64_Ehdr, e_shentsize)] = sizeof(Elf64_Shdr);
+    }
+}
+
 /* Takes the bytes. */
 static struct elf_file *elf_file_new(GBytes *bytes, const char *name, GError **error) {
     OWNED(elf_file) file = g_new0(struct elf_file, 1);
@@ -182,6 +192,7 @@ static struct elf_file *elf_file_new(GBytes *bytes, const char *name, GError **e
                                           .functions = g_array_new(false, false, sizeof(struct extent)),
                                           .strings = g_string_chunk_new(1024)};
     file->contents = cursor_over(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    complete_header(file->contents);
     elf_version(EV_CURRENT);
     file->private->elf = elf_memory((char *)file->contents.data, file->contents.size);
     GElf_Ehdr header;

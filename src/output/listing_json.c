@@ -35,6 +35,8 @@ static void add_instruction(json_object *array, const struct listing_kind *kind,
         json_add_text(object, "function", instruction->function);
     add_source(object, instruction->source, NULL);
     add_values(object, kind, instruction->count, instruction->values);
+    if (instruction->first_cycle)
+        json_add_uint(object, "first_cycle", instruction->first_cycle);
     if (instruction->is_costly)
         json_add_bool(object, "costly", true);
 }

@@ -47,12 +47,13 @@ static void print_headings(const struct margin *margin, const char *last) {
     fprintf(margin->stream, "%s\n", last);
 }
 
-/* A row that was never seen, with a count of 0, stays blank. */
+/* A row that was never seen stays blank. */
 static void print_margin(const struct margin *margin, bool is_marked, uint64_t count, uint64_t cost,
                          const uint64_t *values) {
     const struct listing *listing = margin->listing;
     const struct listing_column *columns = listing->kind->columns;
-    if (count && listing->total.cost)
+    const bool is_seen = count || cost;
+    if (is_seen && listing->total.cost)
         fprintf(margin->stream, "%c %5.1f%%  ", is_marked ? '>' : ' ',
                 100.0 * (double)cost / (double)listing->total.cost);
     else
@@ -61,7 +62,7 @@ static void print_margin(const struct margin *margin, bool is_marked, uint64_t c
     for (unsigned i = 0; i < listing->kind->column_count; i++)
         if (!columns[i].is_reason)
             fprintf(margin->stream, "%*s  ", column_width(&columns[i], listing->total.values[i]),
-                    count ? units_count(values[i]).text : "");
+                    is_seen ? units_count(values[i]).text : "");
     const struct listing_column *reason = count ? listing_main_reason(listing, values) : NULL;
     if (reason) {
         margin->is_reason_shown[reason - columns] = true;
@@ -111,7 +112,7 @@ static void print_instructions(const struct margin *margin) {
     print_headings(margin, "instructions");
     for (unsigned i = 0, run_start = 0, run_end = 0; i < count; previous = &all[i++]) {
         if (i >= run_end)
-            for (run_start = run_end = i; run_end < count && !all[run_end].count;)
+            for (run_start = run_end = i; run_end < count && !all[run_end].count && !all[run_end].cost;)
                 run_end++;
         if (i == run_start + 2 && run_end - run_start >= MIN_FOLDED_INSTRUCTIONS + 4) {
             print_margin(margin, false, 0, 0, NULL);
