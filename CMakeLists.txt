@@ -23,6 +23,8 @@ foreach(layer base journal guest jit cuda rocm cpu recording code analysis outpu
   endif()
 endforeach()
 
+add_subdirectory(examples)
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
   add_subdirectory(bench)

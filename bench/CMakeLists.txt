@@ -1,2 +1,4 @@
 add_executable(bench_attribution attribution.c)
 target_link_libraries(bench_attribution PRIVATE test_capture)
+add_executable(bench_jit_announce jit_announce.c)
+target_link_libraries(bench_jit_announce PRIVATE kerntap-jit)

@@ -8,8 +8,15 @@ enum {
 
 /* An opcode with its escape bytes and mandatory prefix, numbered as in a VEX prefix. */
 struct opcode {
-    enum { MAP_0F = 1, MAP_0F38 = 2 } map;
-    enum { PREFIX_NONE, PREFIX_66, PREFIX_F3 } prefix;
+    enum {
+        MAP_0F = 1,
+        MAP_0F38 = 2
+    } map;
+    enum {
+        PREFIX_NONE,
+        PREFIX_66,
+        PREFIX_F3
+    } prefix;
     uint8_t byte;
 };
 

@@ -91,7 +91,7 @@ static bool is_dot_correct(const float *a, const float *b, const float *out) {
 }
 
 const struct kernel kernels[KERNEL_COUNT] = {
-    {"gemm_4x16x256", 0.5, 2.0 * GEMM_ROWS * GEMM_COLUMNS * GEMM_DEPTH, generate_gemm, is_gemm_correct},
+    {"gemm_4x16x256", 0.5, 2.0 * GEMM_ROWS *GEMM_COLUMNS *GEMM_DEPTH, generate_gemm, is_gemm_correct},
     {"axpy_1048576", 0.3, 2.0 * ARRAY_FLOATS, generate_axpy, is_axpy_correct},
     {"dot_4096", 0.2, 2.0 * DOT_FLOATS, generate_dot, is_dot_correct},
 };

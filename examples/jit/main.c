@@ -59,7 +59,8 @@ static double seconds_now(void) {
 }
 
 /* Returns the floating-point operations per second. */
-__attribute__((noinline)) static double run_kernel(const struct kernel *kernel, kernel_function *function, double seconds) {
+__attribute__((noinline)) static double run_kernel(const struct kernel *kernel, kernel_function *function,
+                                                   double seconds) {
     const double start = seconds_now();
     double flops = 0;
     do {

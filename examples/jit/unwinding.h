@@ -26,11 +26,11 @@ static inline struct leaf_unwinding leaf_unwinding(size_t code_size) {
     const int32_t code = -(int32_t)((code_size + 7) / 8 * 8); /* as seen from the start of this data */
     return (struct leaf_unwinding){
         .common_size = UNWINDING_OFFSET(entry_size) - UNWINDING_OFFSET(common_id),
-        .common = {1,    'z',  'R', 0, /* version and augmentation */
-                   1,    0x78, 16,     /* code unit 1, data unit -8, the return address is column 16 */
-                   1,    0x1b,         /* addresses take 4 bytes and are relative to themselves */
-                   0x0c, 7,    8,      /* the frame starts at rsp + 8 */
-                   0x90, 1},           /* the return address is just below it */
+        .common = {1, 'z', 'R', 0, /* version and augmentation */
+                   1, 0x78, 16,    /* code unit 1, data unit -8, the return address is column 16 */
+                   1, 0x1b,        /* addresses take 4 bytes and are relative to themselves */
+                   0x0c, 7, 8,     /* the frame starts at rsp + 8 */
+                   0x90, 1},       /* the return address is just below it */
         .entry_size = UNWINDING_OFFSET(end_mark) - UNWINDING_OFFSET(distance_to_common),
         .distance_to_common = UNWINDING_OFFSET(distance_to_common),
         .code_start = code - UNWINDING_OFFSET(code_start),

@@ -135,7 +135,8 @@ static int write_piece(struct dump_file *dump, const uint8_t *piece, size_t size
                ?: kerntap_file_write_at(&dump->file, piece, head, dump->end);
 }
 
-int kerntap_dump_append(struct dump_file *dump, uint64_t time, size_t size, record_encoder *encode, const void *context) {
+int kerntap_dump_append(struct dump_file *dump, uint64_t time, size_t size, record_encoder *encode,
+                        const void *context) {
     const size_t piece_size = size + RECORD_FILLER_BYTES;
     int status = reserve(dump, dump->end + piece_size);
     if (status != 0)

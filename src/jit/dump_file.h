@@ -26,7 +26,8 @@ int kerntap_dump_find_root(char root[PATH_MAX]);
 /* Leaves nothing behind when it fails. */
 int kerntap_dump_create(struct dump_file *dump, const char *root, uint64_t time, bool uses_tsc);
 /* Appends all of `size` bytes of records, or none. */
-int kerntap_dump_append(struct dump_file *dump, uint64_t time, size_t size, record_encoder *encode, const void *context);
+int kerntap_dump_append(struct dump_file *dump, uint64_t time, size_t size, record_encoder *encode,
+                        const void *context);
 int kerntap_dump_close(struct dump_file *dump, uint64_t time);
 /* Lets go of the parent's dump in a child of fork, without touching the file. */
 void kerntap_dump_disown(struct dump_file *dump);

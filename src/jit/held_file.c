@@ -39,7 +39,8 @@ int kerntap_file_check_limit(uint64_t size_bytes) {
 int kerntap_file_write_at(const struct held_file *file, const void *data, size_t size, uint64_t offset) {
     const int status = kerntap_file_check_limit(offset + size);
     for (size_t done = 0; status == 0 && done < size;) {
-        const ssize_t count = TEMP_FAILURE_RETRY(pwrite(file->fd, (const char *)data + done, size - done, offset + done));
+        const ssize_t count =
+            TEMP_FAILURE_RETRY(pwrite(file->fd, (const char *)data + done, size - done, offset + done));
         if (count <= 0)
             return count ? -errno : -ENOSPC;
         done += count;

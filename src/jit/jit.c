@@ -126,7 +126,8 @@ static bool is_range(const void *start, size_t size) {
 static bool are_lines_valid(const struct kerntap_jit_function *function) {
     const struct kerntap_jit_line *lines = function->lines;
     for (size_t i = 0; i < function->line_count; i++)
-        if (!lines || !lines[i].file || lines[i].offset >= function->size || (i && lines[i].offset < lines[i - 1].offset))
+        if (!lines || !lines[i].file || lines[i].offset >= function->size ||
+            (i && lines[i].offset < lines[i - 1].offset))
             return false;
     return true;
 }
@@ -155,7 +156,8 @@ static int write_to_dump(struct kerntap_jit *jit, struct announcement *news, siz
     news->pid = jit->pid;
     news->tid = thread_id;
     news->time = now(jit);
-    return kerntap_dump_append(&jit->dump, news->time, size, news->old_address ? kerntap_record_move : kerntap_record_load, news);
+    return kerntap_dump_append(&jit->dump, news->time, size,
+                               news->old_address ? kerntap_record_move : kerntap_record_load, news);
 }
 
 /* A load, or with `moved_id` a move. */
@@ -172,14 +174,18 @@ static int64_t announce(struct kerntap_jit *jit, const struct kerntap_jit_functi
     if (moved_id > jit->last_id)
         return -ENOENT;
     const bool is_move = moved_id > jit->last_inherited_id;
-    struct announcement news = {.function = function, .old_address = is_move ? old_address : NULL, .index = is_move ? moved_id : ++jit->last_id};
-    const int dump_status = jit->flags & KERNTAP_JIT_DUMP ? write_to_dump(jit, &news, is_move ? RECORD_MOVE_BYTES : load_size) : 0;
+    struct announcement news = {.function = function,
+                                .old_address = is_move ? old_address : NULL,
+                                .index = is_move ? moved_id : ++jit->last_id};
+    const int dump_status =
+        jit->flags & KERNTAP_JIT_DUMP ? write_to_dump(jit, &news, is_move ? RECORD_MOVE_BYTES : load_size) : 0;
     const int map_status = jit->flags & KERNTAP_JIT_MAP ? kerntap_map_append(&jit->map, function) : 0;
     return dump_status ?: map_status ?: (int64_t)news.index;
 }
 
 int64_t kerntap_jit_announce(struct kerntap_jit *jit, const char *name, const void *address, size_t size) {
-    const struct kerntap_jit_function function = {.struct_size = sizeof function, .name = name, .address = address, .size = size};
+    const struct kerntap_jit_function function = {
+        .struct_size = sizeof function, .name = name, .address = address, .size = size};
     return announce(jit, &function, 0, NULL);
 }
 

@@ -61,7 +61,8 @@ int kerntap_map_append(struct held_file *map, const struct kerntap_jit_function 
             return result ?: -errno;
     }
     AUTO_FREE char *line = NULL;
-    const int size = asprintf(&line, "%" PRIxPTR " %zx %s\n", (uintptr_t)function->address, function->size, function->name);
+    const int size =
+        asprintf(&line, "%" PRIxPTR " %zx %s\n", (uintptr_t)function->address, function->size, function->name);
     if (size < 0) {
         line = NULL;
         return -ENOMEM;

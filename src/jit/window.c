@@ -22,7 +22,8 @@ static uint8_t *map_shared(int fd, size_t size) {
 /* Its pages are allocated now and can never be taken away, so storing into them cannot fail. */
 static bool create_staging_file(struct held_file *file) {
     return kerntap_file_check_limit(STAGING_BYTES) == 0 &&
-           kerntap_file_hold(file, memfd_create("kerntap-jit", MFD_CLOEXEC | MFD_ALLOW_SEALING), &(struct stat){0}) == 0 &&
+           kerntap_file_hold(file, memfd_create("kerntap-jit", MFD_CLOEXEC | MFD_ALLOW_SEALING), &(struct stat){0}) ==
+               0 &&
            fallocate(file->fd, 0, 0, STAGING_BYTES) == 0 && fcntl(file->fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0;
 }
 
