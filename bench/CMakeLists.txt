@@ -2,3 +2,6 @@ add_executable(bench_attribution attribution.c)
 target_link_libraries(bench_attribution PRIVATE test_capture)
 add_executable(bench_jit_announce jit_announce.c)
 target_link_libraries(bench_jit_announce PRIVATE kerntap-jit)
+
+add_executable(bench_thread_trace thread_trace.c)
+target_link_libraries(bench_thread_trace PRIVATE test_trace_script)

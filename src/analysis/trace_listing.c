@@ -85,36 +85,47 @@ static void add_instruction(struct sweep *sweep, struct elf_file *object, uint64
     listing_add_instruction(sweep->listing, instruction);
 }
 
+/* Whether the next step begins inside an instruction, which then is not one. */
+static bool hides_step(const struct sweep *sweep, const struct elf_file *object, uint64_t address,
+                       unsigned size_bytes) {
+    const struct trace_step *step = upcoming_step(sweep, object);
+    return step && step->address > address && step->address - address < size_bytes;
+}
+
+/* Where the listing of the next step's function begins. After data in a function, it resumes at the step. */
+static uint64_t sweep_start(const struct sweep *sweep, const struct trace_step *step) {
+    const struct trace_step *last = sweep->next_step ? sweep->steps->pdata[sweep->next_step - 1] : NULL;
+    const uint64_t start = function_start(step);
+    if (!last && is_own(sweep->kernel, step))
+        return sweep->kernel->address;
+    return start && !(last && last->object == step->object && function_start(last) == start) ? start : step->address;
+}
+
 /* Lists the function of the next step, with the instructions that never ran. Where no symbol gives its size, it ends
  * at the first end or return that no branch jumps past. */
 static void add_function(struct sweep *sweep) {
     const struct trace_step *first = sweep->steps->pdata[sweep->next_step];
     struct elf_file *object = first->object;
     const struct elf_symbol *symbol = elf_file_function_at(object, first->address);
-    const bool is_kernel = is_own(sweep->kernel, first) && sweep->next_step == 0;
-    AUTO_FREE char *name =
-        is_own(sweep->kernel, first) ? NULL : demangle(symbol ? symbol->name : "an unnamed function");
-    const bool is_resumed = sweep->next_step && symbol &&
-                            function_start(sweep->steps->pdata[sweep->next_step - 1]) == symbol->address &&
-                            ((struct trace_step *)sweep->steps->pdata[sweep->next_step - 1])->object == object;
-    uint64_t address = is_kernel ? sweep->kernel->address : symbol && !is_resumed ? symbol->address : first->address;
+    AUTO_FREE char *name = is_own(sweep->kernel, first) ? NULL : demangle(symbol ? symbol->name : "unnamed code");
     const uint64_t end = symbol && symbol->size ? symbol->address + symbol->size : UINT64_MAX;
-    for (uint64_t reach = first->address; address < end;) {
+    for (uint64_t address = sweep_start(sweep, first), reach = first->address;
+         address < end || address == first->address;) {
         const struct amd_instruction decoded =
             amd_instruction_decode(sweep->kernel->family, elf_file_bytes_at(object, address), address);
-        const struct trace_step *step = upcoming_step(sweep, object);
-        const bool hides_step = step && step->address > address && step->address - address < decoded.size_bytes;
-        if (decoded.kind == AMD_INVALID || hides_step) { /* data or padding */
-            if (step != first)
+        if (decoded.kind == AMD_INVALID || hides_step(sweep, object, address, decoded.size_bytes)) {
+            if (upcoming_step(sweep, object) != first)
                 return;
             address = first->address;
             continue;
         }
         add_instruction(sweep, object, address, decoded, name);
-        address += decoded.size_bytes;
         reach = decoded.kind == AMD_BRANCH ? MAX(reach, decoded.target) : reach;
-        if (end == UINT64_MAX && address > reach && (decoded.kind == AMD_END || decoded.kind == AMD_JUMP))
+        const bool is_last =
+            end == UINT64_MAX && address >= reach && (decoded.kind == AMD_END || decoded.kind == AMD_JUMP);
+        if (is_last || hides_step(sweep, object, address, decoded.size_bytes))
             return;
+        address += decoded.size_bytes;
     }
 }
 

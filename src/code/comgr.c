@@ -1,6 +1,8 @@
 #include "code/comgr.h"
 
 #include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
 
 /* The three calls are declared here, so that the build needs no ROCm. They are the same in comgr 2 and 3. */
 struct handle {
@@ -89,11 +91,31 @@ const char *disassembler_processor(const struct disassembler *disassembler) {
     return disassembler->processor;
 }
 
+static sigjmp_buf escape;
+
+static void escape_from_fault(int signal G_GNUC_UNUSED) {
+    siglongjmp(escape, 1);
+}
+
+/* The instruction's size, or 0. LLVM's printer crashes on some operands that no compiler writes, and data between
+ * functions or a newer chip's instructions can look like those. */
+static uint64_t disassemble_guarded(struct disassembler *disassembler) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP};
+    struct sigaction saved[G_N_ELEMENTS(faults)];
+    for (size_t i = 0; i < G_N_ELEMENTS(faults); i++)
+        sigaction(faults[i], &(struct sigaction){.sa_handler = escape_from_fault, .sa_flags = SA_NODEFER}, &saved[i]);
+    static uint64_t size;
+    if (sigsetjmp(escape, false) || comgr.disassemble(disassembler->handle, disassembler->address, disassembler, &size))
+        size = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(faults); i++)
+        sigaction(faults[i], &saved[i], NULL);
+    return size;
+}
+
 const char *disassembler_text(struct disassembler *disassembler, struct cursor code, uint64_t address) {
     disassembler->code = code;
     disassembler->address = address;
     g_string_truncate(disassembler->text, 0);
-    uint64_t size = 0;
-    const bool is_decoded = comgr.disassemble(disassembler->handle, address, disassembler, &size) == 0;
-    return is_decoded && size == cursor_remaining(&code) ? g_strchomp(disassembler->text->str) : NULL;
+    const uint64_t size = disassemble_guarded(disassembler);
+    return size && size == cursor_remaining(&code) ? g_strchomp(disassembler->text->str) : NULL;
 }

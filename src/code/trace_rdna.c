@@ -13,12 +13,13 @@ enum token_type {
     TOKEN_WAVE_START,
     TOKEN_LONG_WAVE_START,
     TOKEN_WAVE_END,
-    TOKEN_INSTRUCTION,
-    TOKEN_VECTOR,
-    TOKEN_IMMEDIATE,
     TOKEN_IMMEDIATES,
     TOKEN_READY,
-    TOKEN_ADDRESS
+    TOKEN_ADDRESS,
+    /* These three come last. */
+    TOKEN_INSTRUCTION,
+    TOKEN_VECTOR,
+    TOKEN_IMMEDIATE
 };
 
 enum {
@@ -137,7 +138,7 @@ struct reader {
     struct token_shape shapes[256];
     struct operation {
         uint16_t kind, cycles;
-    } operations[256];
+    } operations[3 * 256]; /* for each of the three tokens that issue */
 };
 
 static void build_tables(struct reader *reader, uint64_t header) {
@@ -150,6 +151,8 @@ static void build_tables(struct reader *reader, uint64_t header) {
         for (unsigned code = rule.first; rule.since <= family && code <= rule.last; code++)
             reader->operations[code] = (struct operation){rule.kind, rule.cycles + (code - rule.first) * rule.growth};
     }
+    reader->operations[(TOKEN_VECTOR - TOKEN_INSTRUCTION) * 256] = (struct operation){ISSUE_VECTOR, 1};
+    reader->operations[(TOKEN_IMMEDIATE - TOKEN_INSTRUCTION) * 256] = (struct operation){ISSUE_IMMEDIATE, 1};
     /* The header gives the chip's speed in double precision. */
     const struct operation doubles = {ISSUE_VECTOR, 1 << (MAX(bit_field(header, 28, 3), 1) - 1)};
     reader->operations[reader->is_gfx12 ? 146 : 10] = doubles;
@@ -157,16 +160,15 @@ static void build_tables(struct reader *reader, uint64_t header) {
     reader->operations[147].cycles <<= bit_field(header, 33, 3);
 }
 
-/* 64 bits from any nibble on, with zeros past the end. This is the cursor's job, done here for speed. */
-static inline uint64_t peek(const struct reader *reader, size_t bit) {
-    uint8_t tail[9] = {0};
-    const size_t offset = MIN(bit / 8, reader->bytes.size), remaining = reader->bytes.size - offset;
-    const uint8_t *bytes = reader->bytes.data + offset;
-    if (G_UNLIKELY(remaining < sizeof tail))
-        bytes = memcpy(tail, bytes, remaining);
+/* 64 bits from any nibble of the trace on, with zeros past the end. This is the cursor's job, done here for speed. */
+static inline uint64_t peek(struct cursor trace, size_t bit) {
+    uint8_t tail[9];
+    const uint8_t *bytes = trace.data + bit / 8;
+    if (G_UNLIKELY(bit / 8 + sizeof tail > trace.size))
+        bytes = memcpy(memset(tail, 0, sizeof tail), bytes, trace.size - bit / 8);
     uint64_t low;
     memcpy(&low, bytes, sizeof low);
-    return (uint64_t)(((unsigned __int128)bytes[8] << 64 | GUINT64_FROM_LE(low)) >> (bit & 4));
+    return GUINT64_FROM_LE(low) >> (bit & 4) | (uint64_t)(bytes[8] & -(bit >> 2 & 1)) << 60;
 }
 
 /* `place` is a token's shader array (1 bit), SIMD (2) and workgroup processor (3 or 4). */
@@ -194,7 +196,7 @@ static void read_wave_start(struct reader *reader, uint64_t token) {
 /* Padding and bytes with their low bit set extend a long start. */
 static void skip_start_extensions(struct reader *reader) {
     while (reader->bit < reader->bytes.size * 8) {
-        const unsigned nibble = peek(reader, reader->bit) & 15;
+        const unsigned nibble = peek(reader->bytes, reader->bit) & 15;
         if (nibble && !(nibble & 1))
             return;
         reader->bit += nibble ? 8 : 4;
@@ -230,7 +232,7 @@ static void read_rare_token(struct reader *reader, enum token_type type, uint64_
     struct engine *engine = reader->engine;
     switch (type) {
     case TOKEN_HEADER: /* only another of the same version is sound */
-        if (bit_field(token ^ peek(reader, 0), 7, 6))
+        if (bit_field(token ^ peek(reader->bytes, 0), 7, 6))
             engine_abandon(engine, reader->bit / 8);
         break;
     case TOKEN_TIMESTAMP:
@@ -274,33 +276,53 @@ static void read_rare_token(struct reader *reader, enum token_type type, uint64_
     }
 }
 
-uint64_t engine_read_rdna(struct engine *engine, const struct trace_header *header) {
-    struct reader reader = {engine, engine->input->bytes, header->family == AMD_GFX12, .bit = 8 * TRACE_HEADER_BYTES};
-    const uint64_t first = peek(&reader, 0);
-    reader.traced_simd = bit_field(first, 19, 1) | bit_field(first, 13, 5) << 1;
-    build_tables(&reader, first);
-    const unsigned wave_first = reader.is_gfx12 ? 7 : 8;
-    for (const size_t end = reader.bytes.size * 8; reader.bit < end && !engine->summary.was_abandoned;) {
-        const uint64_t token = peek(&reader, reader.bit);
-        const struct token_shape shape = reader.shapes[token & 0xff];
-        reader.bit += shape.bits;
-        if (G_UNLIKELY(reader.bit > end)) {
-            engine->summary.is_cut |= shape.type != TOKEN_TIMESTAMP; /* whole traces often end within one */
+/* The three tokens that issue one instruction are most of a trace, and come in no order that a processor could predict.
+ * So they are told apart by arithmetic, not by branches. */
+static inline void read_issue(const struct reader *reader, enum token_type type, uint64_t token, uint64_t cycle) {
+    const unsigned is_general = type == TOKEN_INSTRUCTION, wave_first = 7 + (is_general & !reader->is_gfx12);
+    const unsigned code = bit_field(token, 0, 20) >> (wave_first + 5);
+    const struct operation operation = reader->operations[(code & -is_general) + (type - TOKEN_INSTRUCTION) * 256];
+    struct follower *follower = &reader->engine->followers[bit_field(token, wave_first, 5)];
+    if (operation.kind != ISSUE_NONE)
+        follower_issue(reader->engine, follower, cycle, operation.kind, operation.cycles);
+}
+
+/* Reads up to the next rare token, and gives that; `type` is TOKEN_PADDING at the end. */
+static uint64_t read_common_tokens(struct reader *reader, enum token_type *type) {
+    const struct cursor bytes = reader->bytes;
+    size_t bit = reader->bit;
+    uint64_t cycle = reader->cycle, token = 0;
+    for (*type = TOKEN_PADDING; bit < bytes.size * 8;) {
+        token = peek(bytes, bit);
+        const struct token_shape shape = reader->shapes[token & 0xff];
+        bit += shape.bits;
+        if (G_UNLIKELY(bit > bytes.size * 8)) {
+            reader->engine->summary.is_cut |= shape.type != TOKEN_TIMESTAMP; /* whole traces often end within one */
             break;
         }
-        reader.cycle += (token >> shape.delta_first & shape.delta_mask) + shape.delta_extra;
-        struct operation operation = {shape.type == TOKEN_VECTOR ? ISSUE_VECTOR : ISSUE_IMMEDIATE, 1};
-        unsigned wave = bit_field(token, 7, 5);
-        if (shape.type == TOKEN_INSTRUCTION) {
-            operation = reader.operations[bit_field(token, 0, 20) >> (wave_first + 5)];
-            wave = bit_field(token, wave_first, 5);
-        } else if (shape.type != TOKEN_VECTOR && shape.type != TOKEN_IMMEDIATE) {
-            if (shape.type != TOKEN_OTHER && shape.type != TOKEN_PADDING)
-                read_rare_token(&reader, shape.type, token);
-            continue;
+        cycle += (token >> shape.delta_first & shape.delta_mask) + shape.delta_extra;
+        if (shape.type >= TOKEN_INSTRUCTION) {
+            read_issue(reader, shape.type, token, cycle);
+        } else if (shape.type != TOKEN_OTHER && shape.type != TOKEN_PADDING) {
+            *type = shape.type;
+            break;
         }
-        if (operation.kind != ISSUE_NONE)
-            follower_issue(engine, &engine->followers[wave], reader.cycle, operation.kind, operation.cycles);
+    }
+    reader->bit = bit;
+    reader->cycle = cycle;
+    return token;
+}
+
+uint64_t engine_read_rdna(struct engine *engine, const struct trace_header *header) {
+    struct reader reader = {engine, engine->input->bytes, header->family == AMD_GFX12, .bit = 8 * TRACE_HEADER_BYTES};
+    const uint64_t first = peek(reader.bytes, 0);
+    reader.traced_simd = bit_field(first, 19, 1) | bit_field(first, 13, 5) << 1;
+    build_tables(&reader, first);
+    for (enum token_type type; !engine->summary.was_abandoned;) {
+        const uint64_t token = read_common_tokens(&reader, &type);
+        if (type == TOKEN_PADDING)
+            break;
+        read_rare_token(&reader, type, token);
     }
     return reader.cycle;
 }
