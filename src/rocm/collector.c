@@ -1,0 +1,167 @@
+#include "rocm/collector.h"
+
+#include "rocm/code_objects.h"
+#include "rocm/dispatches.h"
+#include "rocm/queues.h"
+#include "rocm/shapes.h"
+#include "rocm/signal_times.h"
+#include "rocm/thread_trace.h"
+
+#include <pthread.h>
+
+enum phase {
+    DETACHED,
+    ATTACHED,
+    SHUTTING_DOWN
+};
+
+static struct {
+    pthread_mutex_t lock;
+    enum phase phase;
+    bool has_started, has_ended;
+} collector = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+struct journal *collector_lock(void) {
+    struct journal *journal = guest_journal();
+    if (!journal)
+        return NULL;
+    pthread_mutex_lock(&collector.lock);
+    if (collector.phase == ATTACHED)
+        return journal;
+    pthread_mutex_unlock(&collector.lock);
+    return NULL;
+}
+
+/* HIP unloads its code in exit handlers that run after ours, when the guest's thread no longer writes. */
+void collector_unlock(struct journal *const *journal) {
+    if (!*journal)
+        return;
+    if (collector.has_ended)
+        journal_flush(*journal);
+    pthread_mutex_unlock(&collector.lock);
+}
+
+static void warn_of_gaps(struct journal *journal) {
+    static pid_t has_warned;
+    if (has_warned == getpid())
+        return;
+    if (code_objects_count() && !queues_count()) {
+        has_warned = getpid();
+        guest_warn("NO AMD KERNELS WERE RECORDED: the program loaded GPU code, but created no queue that kerntap could "
+                   "watch. Either it ran no kernel, or another tool or a newer runtime made its queues.");
+    }
+    thread_trace_report(journal);
+}
+
+static void collect(bool last) {
+    COLLECTOR_LOCK(journal);
+    if (!journal)
+        return;
+    collector.has_ended = last;
+    dispatches_harvest(journal, HARVEST_ALL);
+    dispatches_report(journal);
+    if (last) {
+        dispatches_give_up(journal, "they were still running when the program ended");
+        warn_of_gaps(journal);
+    }
+}
+
+/* For the kernels of exit handlers and destructors. */
+__attribute__((destructor)) static void collect_stragglers(void) {
+    COLLECTOR_LOCK(journal);
+    if (journal && collector.has_ended) {
+        dispatches_harvest(journal, HARVEST_ALL);
+        dispatches_give_up(journal, "they were still running when the program ended");
+    }
+}
+
+static void forget(enum forgetting why) {
+    queues_forget(why);
+    dispatches_forget(why);
+    thread_trace_forget(why);
+    signal_times_forget();
+    code_objects_forget(why);
+    shapes_forget(why);
+    devices_forget(why);
+    collector.phase = DETACHED;
+}
+
+/* Needs the lock. */
+static void finish_shutdown(struct journal *journal) {
+    dispatches_give_up(journal, "they were still running when the program shut the runtime down");
+    warn_of_gaps(journal);
+    forget(AFTER_SHUTDOWN);
+}
+
+static bool begin_shutdown(void) {
+    COLLECTOR_LOCK(journal);
+    if (journal) {
+        dispatches_harvest(journal, HARVEST_ALL);
+        collector.phase = SHUTTING_DOWN;
+    }
+    return journal;
+}
+
+/* Only the last of several calls shuts the runtime down, and ROCr tells no tool of rocprofiler-sdk which one that is.
+ * The lock is not held meanwhile, because ROCr waits for a thread of its own that may be in one of our hooks. */
+static hsa_status_t on_shut_down(void) {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    if (!guest_journal())
+        return hsa.shut_down();
+    pthread_mutex_lock(&one_at_a_time);
+    __typeof__(hsa_system_get_info) *const ask = hsa.system_get_info;
+    const bool has_begun = begin_shutdown();
+    const hsa_status_t status = hsa.shut_down();
+    if (has_begun) {
+        KEEP_ERRNO;
+        uint16_t version;
+        pthread_mutex_lock(&collector.lock);
+        if (collector.phase == SHUTTING_DOWN && ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == HSA_STATUS_SUCCESS)
+            collector.phase = ATTACHED;
+        if (collector.phase == SHUTTING_DOWN)
+            finish_shutdown(guest_journal());
+        collector_unlock(&(struct journal *){guest_journal()});
+    }
+    pthread_mutex_unlock(&one_at_a_time);
+    return status;
+}
+
+static bool start(void) {
+    if (collector.has_started) {
+        pthread_mutex_init(&collector.lock, NULL);
+        forget(AFTER_FORK);
+    }
+    collector.has_started = true;
+    collector.has_ended = false;
+    return guest_start("rocm", collect);
+}
+
+static bool attach(struct journal *journal, struct hsa_tables *tables) {
+    if (collector.phase == ATTACHED)
+        return true;
+    if (collector.phase == SHUTTING_DOWN) /* another thread has started the runtime again already */
+        finish_shutdown(journal);
+    if (!runtime_open(tables)) {
+        JOURNAL_ADD(journal, loss, .what = "AMD kernels", .cause = "the HSA runtime's version is not supported");
+        return false;
+    }
+    devices_attach();
+    code_objects_attach();
+    queues_attach();
+    signal_times_attach();
+    thread_trace_attach(journal);
+    RUNTIME_HOOK(shut_down, on_shut_down);
+    collector.phase = ATTACHED;
+    return true;
+}
+
+/* ROCr starts tools one at a time. */
+bool collector_attach(struct hsa_tables *tables) {
+    KEEP_ERRNO;
+    if (!guest_journal() && !start())
+        return false;
+    pthread_mutex_lock(&collector.lock);
+    const bool is_attached = attach(guest_journal(), tables);
+    pthread_mutex_unlock(&collector.lock);
+    return is_attached;
+}

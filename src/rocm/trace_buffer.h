@@ -1,0 +1,25 @@
+/* One thread trace's packets and GPU memory, made by aqlprofile. Every function needs the collector's lock. */
+#pragma once
+
+#include "rocm/aqlprofile_interface.h"
+#include "rocm/devices.h"
+
+struct trace_settings {
+    uint32_t unit, engine_mask, simd_mask, buffer_bytes;
+};
+
+/* aqlprofile keeps its address, so it must not move. */
+struct trace_buffer {
+    const struct device *device;
+    struct trace_settings settings; /* as the device can follow them */
+    aqlprofile_handle_t handle;
+    aqlprofile_att_control_aql_packets_t packets;
+};
+
+/* Each gives NULL, or why it failed. */
+const char *trace_buffer_load_library(void);
+const char *trace_buffer_create(struct trace_buffer *buffer, const struct device *device,
+                                struct trace_settings settings);
+void trace_buffer_destroy(struct trace_buffer *buffer);
+/* After the stop packet has run: stores each shader engine's bytes, with a copy of `row` completed for it. */
+void trace_buffer_store(struct journal *journal, const struct trace_buffer *buffer, struct thread_trace_row row);
