@@ -1,6 +1,9 @@
 #include "cli/backend.h"
 
+#include "cli/options.h"
+
 const struct backend *const backends[] = {
+    &rocm_backend,
     NULL,
 };
 
@@ -19,6 +22,34 @@ void run_add_guest_option(struct run *run, const char *name, const char *format,
 void checks_add(GArray *checks, const char *name, enum check_status status, const char *detail, const char *fix) {
     const struct check check = {g_strdup(name), status, g_strdup(detail), g_strdup(fix)};
     g_array_append_val(checks, check);
+}
+
+/* GLib would take the next word, which is the program, as the value. */
+static void attach_empty_values(const GOptionEntry *entries, char **arguments) {
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
+        for (char **word = arguments; entry->flags & G_OPTION_FLAG_OPTIONAL_ARG && *word; word++) {
+            if (g_str_has_prefix(*word, "--") && strcmp(*word + 2, entry->long_name) == 0) {
+                g_autofree char *bare = *word;
+                *word = g_strconcat(bare, "=", NULL);
+            }
+        }
+    }
+}
+
+bool backend_parse_options(GOptionContext *context, char ***arguments, GError **error) {
+    g_auto(GStrv) typed = g_strdupv(*arguments);
+    for (const struct backend *const *backend = backends; *backend; backend++) {
+        if ((*backend)->options) {
+            g_option_context_add_main_entries(context, (*backend)->options, NULL);
+            attach_empty_values((*backend)->options, *arguments);
+        }
+    }
+    if (!options_parse(context, (GOptionEntry[]){{0}}, arguments, error))
+        return false;
+    /* The program gets its own words as they were typed. */
+    g_auto(GStrv) operands = *arguments;
+    *arguments = g_strdupv(typed + g_strv_length(typed) - g_strv_length(operands));
+    return true;
 }
 
 char *backend_find_library(const char *name) {

@@ -53,10 +53,7 @@ static bool read_selection(struct run *run, GError **error) {
 static bool read_options(struct run *run, GOptionContext *context, char ***arguments, GError **error) {
     g_option_context_set_strict_posix(context, true); /* options after the program's name are its own */
     g_option_context_add_main_entries(context, entries, NULL);
-    for (const struct backend *const *backend = backends; *backend; backend++)
-        if ((*backend)->options)
-            g_option_context_add_main_entries(context, (*backend)->options, NULL);
-    if (!options_parse(context, (GOptionEntry[]){{0}}, arguments, error))
+    if (!backend_parse_options(context, arguments, error))
         return false;
     run->program = *arguments;
     if (!run->program[0])

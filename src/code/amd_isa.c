@@ -1,6 +1,8 @@
 /* The encodings are those of the "Microcode Formats" chapter of AMD's instruction set guides. */
 #include "code/amd_isa.h"
 
+#include "base/amd_chip.h"
+
 /* Operand numbers that put one more word after the instruction. */
 enum {
     OPERAND_DPP8 = 233,
@@ -182,19 +184,8 @@ struct amd_instruction amd_instruction_decode(enum amd_family family, struct cur
 }
 
 const char *amd_processor_of(const struct elf_file *object) {
-    /* clang-format off */
-    static const char *const names[256] = {
-        [0x2c] = "gfx900", [0x2d] = "gfx902", [0x2e] = "gfx904", [0x2f] = "gfx906", [0x30] = "gfx908",
-        [0x31] = "gfx909", [0x32] = "gfx90c", [0x33] = "gfx1010", [0x34] = "gfx1011", [0x35] = "gfx1012",
-        [0x36] = "gfx1030", [0x37] = "gfx1031", [0x38] = "gfx1032", [0x39] = "gfx1033", [0x3d] = "gfx1035",
-        [0x3e] = "gfx1034", [0x3f] = "gfx90a", [0x40] = "gfx940", [0x41] = "gfx1100", [0x42] = "gfx1013",
-        [0x43] = "gfx1150", [0x44] = "gfx1103", [0x45] = "gfx1036", [0x46] = "gfx1101", [0x47] = "gfx1102",
-        [0x48] = "gfx1200", [0x4a] = "gfx1151", [0x4b] = "gfx941", [0x4c] = "gfx942", [0x4e] = "gfx1201",
-        [0x4f] = "gfx950", [0x51] = "gfx9-generic", [0x52] = "gfx10-1-generic", [0x53] = "gfx10-3-generic",
-        [0x54] = "gfx11-generic", [0x55] = "gfx1152", [0x58] = "gfx1153", [0x59] = "gfx12-generic",
-        [0x5f] = "gfx9-4-generic"};
-    /* clang-format on */
-    return object->machine == EM_AMDGPU ? names[object->flags & 0xff] : NULL;
+    const struct amd_chip *chip = object->machine == EM_AMDGPU ? amd_chip_of_elf_flags(object->flags) : NULL;
+    return chip ? chip->name : NULL;
 }
 
 enum amd_family amd_family_of(const char *processor) {

@@ -1,0 +1,235 @@
+/* Lists the GPU code objects of a recording, of any vendor, and AMD's code object files. */
+#include "base/amd_chip.h"
+#include "code/amd_isa.h"
+#include "code/inventory_sources.h"
+
+#define AMD_KIND "AMD code object"
+#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+#define COMPRESSED_BUNDLE_MAGIC "CCOB"
+
+static void add_known(struct code_facts *facts, const char *key, uint64_t number) {
+    if (number)
+        code_add_number(facts, key, number);
+}
+
+static void add_kernel(struct inventory *inventory, struct code_object *object, const struct code_symbol_row *row) {
+    struct code_facts *facts =
+        &inventory_add_symbol(inventory, object, row->name, row->address, row->size_bytes)->facts;
+    add_known(facts, "id", row->id);
+    if (row->descriptor)
+        code_add_address(facts, "descriptor", row->descriptor);
+    code_add_number(facts, "argument_bytes", row->argument_bytes);
+    add_known(facts, "alignment", row->argument_alignment);
+    code_add_number(facts, "shared_bytes", row->shared_bytes);
+    code_add_number(facts, "local_bytes", row->local_bytes);
+    add_known(facts, "registers", row->registers);
+    add_known(facts, "accumulation_registers", row->accumulation_registers);
+    add_known(facts, "scalar_registers", row->scalar_registers);
+    add_known(facts, "warp_size", row->warp_size);
+}
+
+static uint64_t function_size(struct elf_file *file, const char *name) {
+    const struct elf_symbol *function = file ? elf_file_symbol(file, name) : NULL;
+    return function ? function->size : 0;
+}
+
+/* Recordings */
+
+struct listed {
+    struct code_object *object;
+    char *copy_name;
+};
+
+static void listed_free(void *pointer) {
+    g_free(((struct listed *)pointer)->copy_name);
+    g_free(pointer);
+}
+
+static struct code_object *add_object(struct inventory *inventory, const struct part *part,
+                                      const struct code_object_row *row, const struct device_row *device) {
+    const char *backend = device ? device->backend : "";
+    const char *kind = strcmp(backend, "rocm") == 0   ? AMD_KIND
+                       : strcmp(backend, "cuda") == 0 ? "CUDA module"
+                                                      : "code object";
+    struct code_object *object = inventory_add_object(inventory, kind, row->uri);
+    struct code_facts *facts = &object->facts;
+    facts->load_time = row->load_ns;
+    code_add_number(facts, "pid", part->process.pid);
+    code_add_number(facts, "id", row->id);
+    code_add_number(facts, "device", row->device);
+    if (device)
+        code_add_text(inventory, facts, "architecture", device->architecture);
+    if (row->load_base) {
+        code_add_address(facts, "load_base", row->load_base);
+        code_add_number(facts, "load_size_bytes", row->load_size_bytes);
+        code_add_address(facts, "load_delta", row->load_delta);
+    }
+    if (row->storage == STORAGE_FILE || row->storage == STORAGE_MEMORY) {
+        code_add_text(inventory, facts, "storage", row->storage == STORAGE_FILE ? "file" : "memory");
+        code_add_address(facts, "storage_base", row->storage_base);
+    }
+    add_known(facts, "storage_size_bytes", row->storage_size_bytes);
+    if (*row->object)
+        code_add_text(inventory, facts, "copy", row->object);
+    return object;
+}
+
+static struct elf_file *open_copy(struct inventory *inventory, const struct part *part, const char *name) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) bytes = *name ? part_load_object(part, name, &error) : NULL;
+    struct elf_file *file =
+        bytes ? elf_file_from_bytes(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), name, &error) : NULL;
+    if (error)
+        inventory_warn(inventory, "the sizes of some kernels are not known: %s", error->message);
+    return file;
+}
+
+/* AMD's runtime does not tell the size of a kernel's code, so that comes from the copy. An object's rows are together.
+ */
+static void list_symbols(struct inventory *inventory, struct part *part, GHashTable *objects) {
+    const struct listed *opened = NULL;
+    OWNED(elf_file) file = NULL;
+    PART_FOREACH(part, code_symbol, row) {
+        const struct listed *listed = g_hash_table_lookup(objects, GSIZE_TO_POINTER(row->code_object));
+        if (!listed)
+            continue;
+        if (!row->size_bytes && (!opened || strcmp(listed->copy_name, opened->copy_name) != 0)) {
+            elf_file_release(&file);
+            file = open_copy(inventory, part, listed->copy_name);
+            opened = listed;
+        }
+        struct code_symbol_row completed = *row;
+        completed.size_bytes = row->size_bytes ?: function_size(file, row->name);
+        add_kernel(inventory, listed->object, &completed);
+    }
+}
+
+static void list_part(struct inventory *inventory, struct part *part) {
+    g_autoptr(GHashTable) devices = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    PART_FOREACH(part, device, row) {
+        const struct device_row kept = {.backend = g_string_chunk_insert_const(inventory->strings, row->backend),
+                                        .architecture =
+                                            g_string_chunk_insert_const(inventory->strings, row->architecture)};
+        g_hash_table_insert(devices, GSIZE_TO_POINTER(row->id), g_memdup2(&kept, sizeof kept));
+    }
+    g_autoptr(GHashTable) objects = g_hash_table_new_full(NULL, NULL, NULL, listed_free);
+    PART_FOREACH(part, code_object, row) {
+        const struct device_row *device = g_hash_table_lookup(devices, GSIZE_TO_POINTER(row->device));
+        const struct listed listed = {add_object(inventory, part, row, device), g_strdup(row->object)};
+        g_hash_table_insert(objects, GSIZE_TO_POINTER(row->id), g_memdup2(&listed, sizeof listed));
+    }
+    PART_FOREACH(part, code_unload, row) {
+        const struct listed *listed = g_hash_table_lookup(objects, GSIZE_TO_POINTER(row->code_object));
+        if (listed)
+            listed->object->facts.unload_time = row->time_ns;
+    }
+    list_symbols(inventory, part, objects);
+}
+
+static void list_recording(struct inventory *inventory, const struct recording *recording) {
+    POINTERS_FOREACH(recording->parts, struct part, part)
+        list_part(inventory, part);
+}
+
+const struct inventory_source recorded_gpu_code_source = {.list_recording = list_recording};
+
+/* AMD's files */
+
+static bool has_magic(const void *data, size_t size, const char *magic) {
+    return size >= strlen(magic) && memcmp(data, magic, strlen(magic)) == 0;
+}
+
+static bool is_amd_elf(const void *data, size_t size) {
+    struct cursor header = cursor_over(data, size);
+    cursor_bytes(&header, offsetof(Elf64_Ehdr, e_machine));
+    return has_magic(data, size, ELFMAG) && cursor_uint(&header, 2) == EM_AMDGPU;
+}
+
+static bool is_amd_file(const void *data, size_t size) {
+    return is_amd_elf(data, size) || has_magic(data, size, BUNDLE_MAGIC) ||
+           has_magic(data, size, COMPRESSED_BUNDLE_MAGIC);
+}
+
+static void list_descriptor(struct inventory *inventory, struct code_object *object, struct elf_file *file,
+                            const struct elf_symbol *descriptor) {
+    g_autofree char *name = g_strndup(descriptor->name, amd_kernel_name_length(descriptor->name));
+    struct amd_kernel kernel;
+    if (!amd_kernel_parse(elf_file_symbol_bytes(file, descriptor), amd_chip_of_elf_flags(file->flags), &kernel)) {
+        inventory_warn(inventory, "the descriptor of the kernel %s is cut short", name);
+        return;
+    }
+    const struct elf_symbol *function = elf_file_symbol(file, name);
+    add_kernel(
+        inventory, object,
+        &(struct code_symbol_row){.name = name,
+                                  .address = function ? function->address : descriptor->address + kernel.entry_offset,
+                                  .size_bytes = function_size(file, name),
+                                  .descriptor = descriptor->address,
+                                  .argument_bytes = kernel.argument_bytes,
+                                  .shared_bytes = kernel.shared_bytes,
+                                  .local_bytes = kernel.local_bytes,
+                                  .registers = kernel.registers,
+                                  .accumulation_registers = kernel.accumulation_registers,
+                                  .scalar_registers = kernel.scalar_registers,
+                                  .warp_size = kernel.warp_size});
+}
+
+static struct code_object *list_elf(struct inventory *inventory, const char *path, const void *data, size_t size,
+                                    GError **error) {
+    OWNED(elf_file) file = elf_file_from_bytes(data, size, "the code object", error);
+    if (!file)
+        return NULL;
+    struct code_object *object = inventory_add_file(inventory, AMD_KIND, path);
+    if (amd_processor_of(file))
+        code_add_text(inventory, &object->facts, "architecture", amd_processor_of(file));
+    else
+        inventory_warn(inventory, "%s is for a chip that kerntap does not know (ELF flags 0x%x), so without registers",
+                       path, file->flags);
+    ARRAY_FOREACH(file->symbols, const struct elf_symbol, symbol)
+        if (symbol->name[amd_kernel_name_length(symbol->name)])
+            list_descriptor(inventory, object, file, symbol);
+    if (!object->symbols->len)
+        inventory_warn(inventory, "%s has no kernel descriptors: it is cut short, or holds no kernels", path);
+    return object;
+}
+
+/* What `hipcc --genco` writes: a table of contents, then a code object for each chip. */
+static bool list_bundle(struct inventory *inventory, const char *path, const void *data, size_t size, GError **error) {
+    enum {
+        MAX_ENTRIES = 1024
+    };
+    struct cursor contents = cursor_over(data, size);
+    cursor_bytes(&contents, strlen(BUNDLE_MAGIC));
+    const uint64_t count = cursor_uint(&contents, 8);
+    if (count > MAX_ENTRIES)
+        return FAIL(error, "the bundle claims more than %d entries", MAX_ENTRIES);
+    for (uint64_t i = 0; i < count; i++) {
+        const uint64_t offset = cursor_uint(&contents, 8), entry_size = cursor_uint(&contents, 8);
+        cursor_bytes(&contents, cursor_uint(&contents, 8));
+        struct cursor whole = cursor_over(data, size);
+        cursor_bytes(&whole, offset);
+        const uint8_t *entry = cursor_bytes(&whole, entry_size);
+        if (contents.failed || whole.failed)
+            return FAIL(error, "the bundle is cut short");
+        if (!is_amd_elf(entry, entry_size))
+            continue;
+        struct code_object *object = list_elf(inventory, path, entry, entry_size, error);
+        if (!object)
+            return false;
+        code_add_address(&object->facts, "storage_base", offset);
+        code_add_number(&object->facts, "storage_size_bytes", entry_size);
+    }
+    return inventory->objects->len || FAIL(error, "the bundle holds no AMD code object");
+}
+
+static bool list_amd_file(struct inventory *inventory, const char *path, const void *data, size_t size,
+                          GError **error) {
+    if (has_magic(data, size, COMPRESSED_BUNDLE_MAGIC))
+        return FAIL(error, "it is a compressed bundle; unpack it with `clang-offload-bundler --unbundle`");
+    if (has_magic(data, size, BUNDLE_MAGIC))
+        return list_bundle(inventory, path, data, size, error);
+    return list_elf(inventory, path, data, size, error) != NULL;
+}
+
+const struct inventory_source amd_code_object_source = {
+    .file_kind = "an AMD code object", .is_file = is_amd_file, .list_file = list_amd_file};
