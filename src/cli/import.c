@@ -34,7 +34,7 @@ struct import {
     struct journal *journal;
     struct trace_profile *profile;
     GArray *stored; /* struct loaded_code; its code_object.id is the index plus 1 */
-    uint64_t time_ns, symbol_count, trace_count;
+    uint64_t time_ns, trace_count;
 };
 
 static int store_code(struct import *import, struct loaded_code code) {
@@ -57,7 +57,7 @@ static int store_code(struct import *import, struct loaded_code code) {
     JOURNAL_ADD(import->journal, code_object, .load_ns = import->time_ns, .id = import->stored->len, .uri = uri,
                 .load_base = code.load_delta, .load_size_bytes = end, .load_delta = code.load_delta,
                 .storage = STORAGE_FILE, .storage_size_bytes = object->contents.size, .object = name);
-    if (!offer->has_load_delta)
+    if (!offer->has_load_delta && !offer->marker_id)
         terminal_line(stderr, "kerntap: the traces put %s at 0x%" PRIx64, offer->path, code.load_delta);
     return 0;
 }
@@ -101,7 +101,8 @@ static int store_dispatch(struct import *import, const GArray *dispatch, uint64_
     g_autofree struct cursor *traces = g_new(struct cursor, dispatch->len);
     for (unsigned i = 0; i < dispatch->len; i++)
         traces[i] = trace_file_bytes(&files[i]);
-    g_autoptr(GArray) code = trace_place_code(traces, dispatch->len, files->header.family, import->inputs->offers);
+    g_autoptr(GArray) code =
+        trace_place_code(traces, dispatch->len, files->header.family, files->run, import->inputs->offers);
     g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
     int status = store_all_code(import, code, ids);
     for (unsigned i = 0; status == 0 && i < dispatch->len; i++) {

@@ -8,18 +8,20 @@ struct reading {
     struct import_inputs *inputs;
     GHashTable *dispatches; /* a file's name, less its shader engine, to an element of the inputs' dispatches */
     GHashTable *seen;       /* the real paths of the traces */
-    GRegex *engine_pattern, *marker_pattern;
+    GRegex *engine_pattern, *marker_pattern, *run_pattern;
 };
 
 static void trace_file_clear(void *pointer) {
     struct trace_file *file = pointer;
     g_free(file->path);
+    g_free(file->run);
     g_mapped_file_unref(file->contents);
 }
 
 static void offer_clear(void *pointer) {
     struct offered_code *offer = pointer;
     g_free(offer->path);
+    g_free(offer->run);
     elf_file_free(offer->object);
 }
 
@@ -39,6 +41,12 @@ static bool find_number(const GRegex *pattern, const char *path, uint64_t *numbe
     return true;
 }
 
+static char *run_of(const struct reading *reading, const char *path) {
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(reading->run_pattern, absolute, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
 static bool parse_base(const char *text, uint64_t *base) {
     g_autofree char *digits = g_strstrip(g_strdup(text));
     const bool has_prefix = g_ascii_strncasecmp(digits, "0x", 2) == 0;
@@ -50,7 +58,7 @@ static bool is_same_offer(const struct offered_code *left, const struct offered_
     const struct cursor a = left->object->contents, b = right->object->contents;
     const bool is_same_place =
         !right->has_load_delta || (left->has_load_delta && left->load_delta == right->load_delta);
-    return is_same_place && left->marker_id == right->marker_id && a.size == b.size && !memcmp(a.data, b.data, a.size);
+    return is_same_place && !right->marker_id && a.size == b.size && !memcmp(a.data, b.data, a.size);
 }
 
 static bool add_code_object(struct reading *reading, const char *argument, GError **error) {
@@ -77,6 +85,7 @@ static bool add_code_object(struct reading *reading, const char *argument, GErro
             return FAIL(error, "%s and %s cannot both be loaded at 0x%" PRIx64 "; import each run by itself",
                         other->path, path, offer.load_delta);
     }
+    offer.run = run_of(reading, path);
     offer.path = g_steal_pointer(&path);
     offer.object = g_steal_pointer(&object);
     g_array_append_val(reading->inputs->offers, offer);
@@ -89,6 +98,7 @@ static void add_trace(struct reading *reading, struct trace_file file) {
     int start = 0, end = 0;
     find_number(reading->engine_pattern, file.path, &engine, &start, &end);
     file.header.shader_engine = engine;
+    file.run = run_of(reading, file.path);
     char *key = g_strdup_printf("%d %.*s%s", file.header.family, start, file.path, file.path + end);
     GArray *dispatch = g_hash_table_lookup(reading->dispatches, key);
     if (!dispatch) {
@@ -117,7 +127,7 @@ static bool add_file(struct reading *reading, const char *path, GError **error) 
         return add_code_object(reading, path, error);
     g_autoptr(GError) problem = NULL;
     if (trace_header_read(bytes, &file.header, &problem))
-        add_trace(reading, (struct trace_file){g_strdup(path), g_steal_pointer(&contents), file.header});
+        add_trace(reading, (struct trace_file){g_strdup(path), g_steal_pointer(&contents), file.header, NULL});
     else
         g_ptr_array_add(reading->inputs->warnings, g_strconcat(path, " ", problem->message, NULL));
     return true;
@@ -169,7 +179,9 @@ struct import_inputs *import_inputs_read(char *const *files, char *const *code_o
     g_autoptr(GRegex) engine =
         g_regex_new("(?<![a-z])(?:se|shader_engine)[_-]?(\\d{1,4})(?!\\d)[^/]*$", flags, 0, NULL);
     g_autoptr(GRegex) marker = g_regex_new("code_object_id_(\\d+)[^/]*$", flags, 0, NULL);
-    struct reading reading = {inputs, dispatches, seen, engine, marker};
+    g_autoptr(GRegex) run =
+        g_regex_new("^(.*?)(?:\\d+_shader_engine|gfx[0-9a-f]+_code_object_id)_[^/]*$", flags, 0, NULL);
+    struct reading reading = {inputs, dispatches, seen, engine, marker, run};
     for (; code_objects && *code_objects; code_objects++)
         if (!add_code_object(&reading, *code_objects, error))
             return NULL;

@@ -7,6 +7,7 @@ struct trace_file {
     char *path;
     GMappedFile *contents;
     struct trace_header header;
+    char *run; /* as in struct offered_code */
 };
 
 struct import_inputs {

@@ -84,5 +84,9 @@ char *trace_summary_problem(const struct trace_summary *summary) {
     if (summary->unfinished_waves)
         return g_strdup_printf("is cut short, with %" PRIu64 " of its waves still running, and was decoded up to there",
                                summary->unfinished_waves);
+    if (summary->stray_waves)
+        return g_strdup_printf("lacks the dispatch of %" PRIu64 " of its waves, which are left out: they began before "
+                               "the trace, or it is damaged",
+                               summary->stray_waves);
     return summary->is_cut ? g_strdup("is cut short, and was decoded up to there") : NULL;
 }

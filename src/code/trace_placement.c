@@ -94,20 +94,29 @@ static void place_at_start(struct placement *placement, uint64_t address) {
         g_array_append_vals(placement->code, best, 1);
 }
 
-GArray *trace_place_code(const struct cursor *traces, size_t trace_count, enum amd_family family,
+/* Each process numbers its code objects from 1, so a marker means the file of its own run if there are any. */
+static void place_as_told(struct placement *placement, const GArray *markers, const char *run) {
+    bool has_own = false;
+    ARRAY_FOREACH(placement->offers, struct offered_code, offer)
+        has_own |= run && g_strcmp0(offer->run, run) == 0;
+    ARRAY_FOREACH(placement->offers, struct offered_code, offer) {
+        struct loaded_code code = {offer->has_load_delta ? offer->object : NULL, offer->load_delta};
+        const bool may_be_marked = offer->marker_id && (!has_own || g_strcmp0(offer->run, run) == 0);
+        ARRAY_FOREACH(markers, struct trace_marker, marker)
+            if (!code.object && may_be_marked && marker->id == offer->marker_id)
+                code = (struct loaded_code){offer->object, marker->load_delta};
+        if (code.object && offered_code_suits(offer, placement->family))
+            g_array_append_val(placement->code, code);
+    }
+}
+
+GArray *trace_place_code(const struct cursor *traces, size_t trace_count, enum amd_family family, const char *run,
                          const GArray *offers) {
     struct placement placement = {
         traces, trace_count, family, offers, g_array_new(false, false, sizeof(struct loaded_code)), 0};
     g_autoptr(GArray) markers = g_array_new(false, false, sizeof(struct trace_marker));
     OWNED(trace_profile) survey = decode_all(&placement, NULL, 0, markers);
-    ARRAY_FOREACH(offers, struct offered_code, offer) {
-        struct loaded_code code = {offer->has_load_delta ? offer->object : NULL, offer->load_delta};
-        ARRAY_FOREACH(markers, struct trace_marker, marker)
-            if (!code.object && offer->marker_id && marker->id == offer->marker_id)
-                code = (struct loaded_code){offer->object, marker->load_delta};
-        if (code.object && offered_code_suits(offer, family))
-            g_array_append_val(placement.code, code);
-    }
+    place_as_told(&placement, markers, run);
     POINTERS_FOREACH(survey->kernels, struct trace_kernel, kernel)
         if (placement.trials < MAX_TRIALS && !is_covered(&placement, kernel->address))
             place_at_start(&placement, kernel->address);

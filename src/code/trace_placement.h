@@ -9,12 +9,14 @@ struct offered_code {
     bool has_load_delta;
     uint64_t load_delta;
     uint64_t marker_id; /* by which rocprofv3's traces name it, or 0 */
+    char *run;          /* the start of rocprofv3's file names, which differs between processes, or NULL */
 };
 
-/* The code of one dispatch, as struct loaded_code. `offers` holds struct offered_code.
+/* The code of one dispatch, as struct loaded_code. `offers` holds struct offered_code; `run` may be NULL.
  *
  * A load address that was given comes first, then one from a marker. Failing those, an object goes where one of its
  * kernels lies at the address at which waves start; of several that would, the one that fits their instructions. */
-GArray *trace_place_code(const struct cursor *traces, size_t trace_count, enum amd_family family, const GArray *offers);
+GArray *trace_place_code(const struct cursor *traces, size_t trace_count, enum amd_family family, const char *run,
+                         const GArray *offers);
 /* False for an object that names a processor of another family. */
 bool offered_code_suits(const struct offered_code *offer, enum amd_family family);

@@ -179,6 +179,7 @@ TEST(dispatches_on_several_pipes_go_to_their_own_kernels) {
                     "not-taken taken FINISH wave=1 FINISH pipe=2 program=0x15000 start lds FINISH pipe=1 unit=3 start");
         json_object *result = import_and_annotate("a.att loop.co short.co");
         assert_int_equal(length_at(result, "/kernels"), 2);
+        assert_contains(text_at(result, "/warnings/0"), "lacks the dispatch of 1 of its waves");
         assert_string_equal(column(named_in(result, "/kernels", "loop"), "count"), "1 1 1 1 0 1");
         assert_string_equal(column(named_in(result, "/kernels", "short"), "count"), "2 2");
     }
@@ -188,8 +189,8 @@ TEST(markers_place_rocprofv3s_files_and_without_them_twins_stay_unplaced) {
     FOR_EACH_CHIP(chip) {
         assemble(chip, "first", "s_endpgm");
         assemble(chip, "second", "s_endpgm");
-        shell_ok("mkdir -p out && cp first.co out/9_gfx_code_object_id_1.out && cp second.co "
-                 "out/9_gfx_code_object_id_2.out");
+        shell_ok("mkdir -p out && cp first.co out/9_gfx90a_code_object_id_1.out && "
+                 "cp second.co out/9_gfx90a_code_object_id_2.out && cp first.co out/8_gfx90a_code_object_id_2.out");
         write_trace(chip, "out/9_7_shader_engine_0_1.att",
                     "marker=1:0x7f0000010000 marker=2:0x7f0000020000 program=0x7f0000021000 start FINISH");
         assert_string_equal(text_at(import_and_annotate("out/"), "/kernels/0/name"), "second");
