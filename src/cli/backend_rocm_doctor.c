@@ -127,7 +127,7 @@ static bool record(const struct selftest *test, const char *name, const char *op
     CLEANUP(result_free)
     struct result recorded =
         run((const char *[]){test->kerntap, "record", "-f", "-o", test->folder, option, test->program, NULL});
-    if (recorded.status == 0 && strcmp(recorded.out, test->bare_output) == 0)
+    if (recorded.status == 0 && g_strcmp0(recorded.out, test->bare_output) == 0)
         return true;
     return conclude(test->checks, name, CHECK_FAILED, REPORT_IT,
                     "the test program behaves differently under kerntap (status %d): %s %.500s", recorded.status,

@@ -104,7 +104,12 @@ static void list_symbols(struct inventory *inventory, struct part *part, GHashTa
     }
 }
 
+static int compare_addresses(const void *a, const void *b) {
+    return COMPARE((*(struct code_symbol *const *)a)->address, (*(struct code_symbol *const *)b)->address);
+}
+
 static void list_part(struct inventory *inventory, struct part *part) {
+    const unsigned first_object = inventory->objects->len;
     g_autoptr(GHashTable) devices = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     PART_FOREACH(part, device, row) {
         const struct device_row kept = {.backend = g_string_chunk_insert_const(inventory->strings, row->backend),
@@ -124,6 +129,8 @@ static void list_part(struct inventory *inventory, struct part *part) {
             listed->object->facts.unload_time = row->time_ns;
     }
     list_symbols(inventory, part, objects);
+    for (unsigned i = first_object; i < inventory->objects->len; i++)
+        g_ptr_array_sort(((struct code_object *)inventory->objects->pdata[i])->symbols, compare_addresses);
 }
 
 static void list_recording(struct inventory *inventory, const struct recording *recording) {

@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "journal/file.h"
 #include "rocm/dispatches.h"
+#include "rocm/roctx.h"
 
 #include <string.h>
 
@@ -177,6 +178,7 @@ static hsa_status_t record_symbol(UNUSED hsa_executable_t executable, hsa_execut
 static hsa_status_t on_load(hsa_executable_t executable, hsa_agent_t agent, hsa_code_object_reader_t reader,
                             const char *options, hsa_loaded_code_object_t *loaded) {
     const hsa_status_t status = hsa.executable_load_agent_code_object(executable, agent, reader, options, loaded);
+    roctx_watch_imports(); /* new code may have come with a new library */
     COLLECTOR_LOCK(journal);
     if (journal && status == HSA_STATUS_SUCCESS)
         hsa.loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, notice_object, NULL);

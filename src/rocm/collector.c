@@ -1,8 +1,10 @@
 #include "rocm/collector.h"
 
+#include "guest/origin.h"
 #include "rocm/code_objects.h"
 #include "rocm/dispatches.h"
 #include "rocm/queues.h"
+#include "rocm/roctx.h"
 #include "rocm/shapes.h"
 #include "rocm/signal_times.h"
 #include "rocm/thread_trace.h"
@@ -54,6 +56,7 @@ static void warn_of_gaps(struct journal *journal) {
 }
 
 static void collect(bool last) {
+    origin_collect(guest_journal(), last);
     COLLECTOR_LOCK(journal);
     if (!journal)
         return;
@@ -160,6 +163,7 @@ bool collector_attach(struct hsa_tables *tables) {
     KEEP_ERRNO;
     if (!guest_journal() && !start())
         return false;
+    roctx_watch_imports();
     pthread_mutex_lock(&collector.lock);
     const bool is_attached = attach(guest_journal(), tables);
     pthread_mutex_unlock(&collector.lock);

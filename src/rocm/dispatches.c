@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "guest/origin.h"
 #include "rocm/shapes.h"
 #include "rocm/signal_times.h"
 #include "rocm/thread_trace.h"
@@ -20,6 +21,7 @@ struct slot {
     uint64_t id, call_ns;
     struct configuration configuration;
     struct trace *trace;
+    struct origin origin;
     uint32_t thread;
     bool is_recorded;  /* or counted as lost */
     bool is_displaced; /* another tool took our signal off the dispatch, so the times on it are not the kernel's */
@@ -101,7 +103,9 @@ static void record_launch(struct journal *journal, struct stream *stream, struct
                              .correlation = slot->id,
                              .flags = slot->trace ? LAUNCH_SERIALISED : 0,
                              .call_ns = slot->call_ns,
-                             .thread = slot->thread};
+                             .thread = slot->thread,
+                             .range = slot->origin.range,
+                             .stack = slot->origin.stack};
     read_times(stream, slot, &row);
     if (row.shape)
         journal_add(journal, &launch_table, &row, 1);
@@ -289,6 +293,7 @@ static union packet *rewrite_dispatch(struct stream *stream, union packet dispat
                           .call_ns = clock_recording_ns(),
                           .configuration = read_configuration(&dispatch),
                           .trace = trace_begin(stream->device, stream->id, dispatch.dispatch.kernel_object),
+                          .origin = origin_capture(),
                           .thread = thread_id(guest_journal())};
     dispatch.dispatch.completion_signal = slot->signal;
     if (slot->trace) {

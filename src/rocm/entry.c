@@ -1,6 +1,7 @@
 /* The two ways in. ROCr calls OnLoad, unless rocprofiler-sdk is in the process: then the SDK hands us the same tables.
  */
 #include "rocm/collector.h"
+#include "rocm/roctx.h"
 #include "rocm/sdk_interface.h"
 
 #include <dlfcn.h>
@@ -17,6 +18,8 @@ static void on_tables(rocprofiler_intercept_table_t kind, UNUSED uint64_t versio
                       void **tables, uint64_t count, UNUSED void *data) {
     if (kind == ROCPROFILER_HSA_TABLE && count)
         collector_attach(tables[0]);
+    if (kind == ROCPROFILER_MARKER_CORE_TABLE && count)
+        roctx_watch_table(tables[0]);
 }
 
 /* Python loads the SDK as a private dependency of a module, where the global scope does not reach. */
@@ -36,7 +39,8 @@ EXPORT rocprofiler_tool_configure_result_t *rocprofiler_configure(UNUSED uint32_
     static rocprofiler_tool_configure_result_t result = {.size = sizeof result};
     __typeof__(rocprofiler_at_intercept_table_registration) *subscribe =
         sdk_function(__builtin_return_address(0), "rocprofiler_at_intercept_table_registration");
-    if (subscribe && subscribe(on_tables, ROCPROFILER_HSA_TABLE, NULL) == ROCPROFILER_STATUS_SUCCESS)
+    if (subscribe &&
+        subscribe(on_tables, ROCPROFILER_HSA_TABLE | ROCPROFILER_MARKER_CORE_TABLE, NULL) == ROCPROFILER_STATUS_SUCCESS)
         return &result;
     guest_warn("rocprofiler-sdk %s will not share the HSA runtime with kerntap. If no AMD kernels are recorded, set "
                "HSA_TOOLS_ROCPROFILER_V1_TOOLS=1.",

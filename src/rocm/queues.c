@@ -104,7 +104,7 @@ static hsa_status_t on_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32
         create_intercepted(agent, size, type, on_error, data, local_bytes, shared_bytes, queue) == HSA_STATUS_SUCCESS)
         return HSA_STATUS_SUCCESS;
     const hsa_status_t status = hsa.queue_create(agent, size, type, on_error, data, local_bytes, shared_bytes, queue);
-    if (status == HSA_STATUS_SUCCESS)
+    if (queue && status == HSA_STATUS_SUCCESS)
         watch(agent, *queue);
     return status;
 }

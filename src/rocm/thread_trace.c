@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/filter.h"
 #include "guest/options.h"
+#include "guest/origin.h"
 #include "rocm/code_objects.h"
 #include "rocm/dispatches.h"
 #include "rocm/trace_buffer.h"
@@ -74,7 +75,9 @@ static const char *read_options(void) {
 
 void thread_trace_attach(struct journal *journal) {
     const char *problem = NULL;
-    if (!tracer.is_configured && (tracer.remaining = wanted_count()))
+    if (!tracer.is_configured)
+        tracer.remaining = wanted_count();
+    if (tracer.remaining && !tracer.is_configured)
         problem = read_options() ?: trace_buffer_load_library();
     else if (tracer.remaining && tracer.started_count)
         problem = "aqlprofile cannot follow a runtime that was shut down and started again";
@@ -116,7 +119,7 @@ static bool is_chosen(uint64_t descriptor) {
         return false;
     struct symbol *symbol = code_objects_find(descriptor);
     tracer.seen_count++;
-    return symbol && is_wanted(symbol) && ++tracer.matched_count > tracer.skip;
+    return symbol && is_wanted(symbol) && origin_is_included() && ++tracer.matched_count > tracer.skip;
 }
 
 /* A GPU has one trace unit. Traces on one queue follow each other; those on two would start and stop each other. */

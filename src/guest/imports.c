@@ -1,0 +1,83 @@
+#include "guest/imports.h"
+
+#include "base/macros.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <stdbool.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#define IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
+#elif defined(__aarch64__)
+#define IS_IMPORT(type) ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT)
+#else
+#define IS_IMPORT(type) false
+#endif
+
+struct job {
+    const struct import_hook *hooks;
+    size_t hook_count;
+    int memory_fd;
+};
+
+struct object {
+    const struct dl_phdr_info *info;
+    const Elf64_Sym *symbols;
+    const char *names;
+    const struct job *job;
+};
+
+static bool object_contains(const struct dl_phdr_info *info, uintptr_t address) {
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+static void redirect_imports(const struct object *object, const Elf64_Rela *relocations, size_t size_bytes) {
+    const struct import_hook *hooks = object->job->hooks;
+    for (size_t i = 0; relocations && i < size_bytes / sizeof *relocations; i++) {
+        if (!IS_IMPORT(ELF64_R_TYPE(relocations[i].r_info)))
+            continue;
+        const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(relocations[i].r_info)];
+        const uintptr_t *slot = (const uintptr_t *)(object->info->dlpi_addr + relocations[i].r_offset);
+        /* A symbol with a value is defined here, or its stub here is the function's address for everyone. */
+        for (size_t h = 0; !symbol->st_value && h < object->job->hook_count; h++) {
+            if (!*hooks[h].real || strcmp(object->names + symbol->st_name, hooks[h].name) != 0)
+                continue;
+            /* Any other value is somebody else's hook, or the object is still being loaded. Writing through /proc
+             * reaches read-only tables without changing their protection under the loader's feet. */
+            if (*slot == (uintptr_t)*hooks[h].real || object_contains(object->info, *slot))
+                if (pwrite(object->job->memory_fd, &hooks[h].replacement, sizeof *slot, (off_t)slot) < 0)
+                    return;
+        }
+    }
+}
+
+static int redirect_object(struct dl_phdr_info *info, UNUSED size_t size, void *job) {
+    uintptr_t entries[DT_NUM] = {0};
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        if (info->dlpi_phdr[i].p_type != PT_DYNAMIC)
+            continue;
+        for (const Elf64_Dyn *entry = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr); entry->d_tag;
+             entry++)
+            if ((uint64_t)entry->d_tag < DT_NUM)
+                entries[entry->d_tag] = entry->d_un.d_ptr;
+    }
+    /* The loader has made these absolute, except in the vDSO, which imports nothing. */
+    if (!object_contains(info, entries[DT_SYMTAB]) || !object_contains(info, entries[DT_STRTAB]))
+        return 0;
+    const struct object object = {info, (const void *)entries[DT_SYMTAB], (const char *)entries[DT_STRTAB], job};
+    redirect_imports(&object, (const void *)entries[DT_JMPREL], entries[DT_PLTRELSZ]);
+    redirect_imports(&object, (const void *)entries[DT_RELA], entries[DT_RELASZ]);
+    return 0;
+}
+
+void imports_redirect(const struct import_hook *hooks, size_t count) {
+    AUTO_CLOSE int memory_fd = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    if (memory_fd >= 0)
+        dl_iterate_phdr(redirect_object, &(struct job){hooks, count, memory_fd});
+}

@@ -1,0 +1,74 @@
+/* Compiles a kernel with hipRTC and runs it 5 times directly, 3 times 2 through a graph and once between events.
+ *
+ * conda-forge's HIP has no headers, so the functions are declared here. */
+#include "rocm/fake_gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+int hiprtcCreateProgram(void **program, const char *source, const char *name, int, void *, void *);
+int hiprtcCompileProgram(void *program, int, void *);
+int hiprtcGetCodeSize(void *program, size_t *size);
+int hiprtcGetCode(void *program, void *code);
+int hipInit(unsigned);
+int hipMalloc(void **memory, size_t size);
+int hipMemsetAsync(void *memory, int value, size_t size, void *stream);
+int hipModuleLoadData(void **module, const void *code);
+int hipModuleGetFunction(void **kernel, void *module, const char *name);
+int hipModuleUnload(void *module);
+int hipModuleLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                          void *stream, void **arguments, void **);
+int hipExtModuleLaunchKernel(void *kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, size_t,
+                             void *stream, void **arguments, void **, void *start, void *stop, unsigned);
+int hipStreamCreate(void **stream);
+int hipStreamSynchronize(void *stream);
+int hipStreamBeginCapture(void *stream, int);
+int hipStreamEndCapture(void *stream, void **graph);
+int hipGraphInstantiate(void **instance, void *graph, void *, void *, size_t);
+int hipGraphLaunch(void *instance, void *stream);
+int hipEventCreate(void **event);
+int hipEventElapsedTime(float *milliseconds, void *start, void *stop);
+
+#define CHECK(call) ((call) == 0 ? (void)0 : (fprintf(stderr, "failed: %s\n", #call), exit(99)))
+
+static void *load(void) {
+    static const char source[] = "__global__ void scale(long magic, long ns, float *y) { y[threadIdx.x] *= ns; }";
+    void *program, *module;
+    size_t size;
+    CHECK(hiprtcCreateProgram(&program, source, "scale.hip", 0, NULL, NULL));
+    CHECK(hiprtcCompileProgram(program, 0, NULL));
+    CHECK(hiprtcGetCodeSize(program, &size));
+    void *code = malloc(size);
+    CHECK(hiprtcGetCode(program, code));
+    CHECK(hipModuleLoadData(&module, code));
+    return module;
+}
+
+int main(void) {
+    void *module, *kernel, *stream, *memory, *graph, *instance, *start, *stop;
+    CHECK(hipInit(0));
+    module = load();
+    CHECK(hipModuleGetFunction(&kernel, module, "_Z5scalellPf"));
+    CHECK(hipStreamCreate(&stream));
+    CHECK(hipMalloc(&memory, 4096));
+    CHECK(hipMemsetAsync(memory, 0, 4096, stream));
+    struct fake_arguments fake = {FAKE_MAGIC, 2000000, NULL};
+    void *arguments[] = {&fake.magic, &fake.duration_ns, &fake.gate};
+    for (int i = 0; i < 7; i++) {
+        if (i == 5)
+            CHECK(hipStreamBeginCapture(stream, 0));
+        CHECK(hipModuleLaunchKernel(kernel, 8, 1, 1, 64, 1, 1, 0, stream, arguments, NULL));
+    }
+    CHECK(hipStreamEndCapture(stream, &graph));
+    CHECK(hipGraphInstantiate(&instance, graph, NULL, NULL, 0));
+    for (int i = 0; i < 3; i++)
+        CHECK(hipGraphLaunch(instance, stream));
+    CHECK(hipEventCreate(&start));
+    CHECK(hipEventCreate(&stop));
+    CHECK(hipExtModuleLaunchKernel(kernel, 512, 1, 1, 64, 1, 1, 0, stream, arguments, NULL, start, stop, 0));
+    CHECK(hipStreamSynchronize(stream));
+    float milliseconds;
+    CHECK(hipEventElapsedTime(&milliseconds, start, stop));
+    printf("%f\n", milliseconds);
+    CHECK(hipModuleUnload(module));
+}
