@@ -327,21 +327,62 @@ static void index_units(struct elf_private *private) {
     extents_sort(private->units);
 }
 
-struct source_line elf_file_line_at(struct elf_file *file, uint64_t address) {
-    struct elf_private *private = file->private;
+static bool find_unit(struct elf_private *private, uint64_t address, Dwarf_Die *die) {
     if (!private->units)
         index_units(private);
     const struct extent *unit = extents_find(private->units, address);
-    Dwarf_Die die;
-    Dwarf_Line *row = unit && dwarf_offdie(private->dwarf, unit->item, &die) ? dwarf_getsrc_die(&die, address) : NULL;
-    const char *name = dwarf_linesrc(row, NULL, NULL);
-    int line = 0;
-    if (!name || dwarf_lineno(row, &line) != 0 || line <= 0)
+    return unit && dwarf_offdie(private->dwarf, unit->item, die);
+}
+
+static struct source_line join_line(struct elf_private *private, Dwarf_Die *unit, const char *name, int64_t line) {
+    if (!name || line <= 0)
         return (struct source_line){0};
     Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(&die, DW_AT_comp_dir, &attribute));
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
     if (!folder || !g_path_is_absolute(folder) || g_path_is_absolute(name))
         return (struct source_line){name, line};
     g_autofree char *path = g_build_filename(folder, name, NULL);
     return (struct source_line){g_string_chunk_insert_const(private->strings, path), line};
+}
+
+struct source_line elf_file_line_at(struct elf_file *file, uint64_t address) {
+    Dwarf_Die unit;
+    Dwarf_Line *row = find_unit(file->private, address, &unit) ? dwarf_getsrc_die(&unit, address) : NULL;
+    int line = 0;
+    dwarf_lineno(row, &line);
+    return join_line(file->private, &unit, dwarf_linesrc(row, NULL, NULL), line);
+}
+
+static struct source_line line_of_call(struct elf_private *private, Dwarf_Die *unit, Dwarf_Die *inlined) {
+    Dwarf_Attribute attribute;
+    Dwarf_Files *files = NULL;
+    Dwarf_Word index = 0, line = 0;
+    dwarf_getsrcfiles(unit, &files, NULL);
+    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &index);
+    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line);
+    return join_line(private, unit, dwarf_filesrc(files, index, NULL, NULL), (int)line);
+}
+
+GArray *elf_file_calls_at(struct elf_file *file, uint64_t address) {
+    GArray *calls = g_array_new(false, false, sizeof(struct source_call));
+    struct source_call call = {.source = elf_file_line_at(file, address)};
+    Dwarf_Die unit, *innermost = NULL, *scopes = NULL;
+    /* The first list follows an inlined function's definition outwards; the second follows its callers. */
+    const int count = find_unit(file->private, address, &unit) && dwarf_getscopes(&unit, address, &innermost) > 0
+                          ? dwarf_getscopes_die(innermost, &scopes)
+                          : 0;
+    for (int i = 0; i < count; i++) {
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+            continue;
+        Dwarf_Attribute attribute;
+        call.function = dwarf_formstring(dwarf_attr_integrate(&scopes[i], DW_AT_linkage_name, &attribute))
+                            ?: dwarf_diename(&scopes[i]);
+        g_array_prepend_val(calls, call);
+        call.source = line_of_call(file->private, &unit, &scopes[i]);
+    }
+    free(innermost);
+    free(scopes);
+    const struct elf_symbol *symbol = elf_file_function_at(file, address);
+    call.function = symbol ? symbol->name : NULL;
+    return g_array_prepend_val(calls, call);
 }

@@ -75,3 +75,12 @@ struct source_line {
 
 /* From the DWARF of a linked file. For inlined code it is the innermost line. */
 struct source_line elf_file_line_at(struct elf_file *file, uint64_t address);
+
+struct source_call {
+    const char *function; /* mangled; NULL when unknown */
+    struct source_line source;
+};
+
+/* The function that holds an address, then those inlined into it there: at least one struct source_call. The caller
+ * frees the array. */
+GArray *elf_file_calls_at(struct elf_file *file, uint64_t address);
