@@ -5,3 +5,5 @@ target_link_libraries(bench_jit_announce PRIVATE kerntap-jit)
 
 add_executable(bench_thread_trace thread_trace.c)
 target_link_libraries(bench_thread_trace PRIVATE test_trace_script)
+add_library(bench_origin MODULE origin.c)
+target_link_libraries(bench_origin PRIVATE kerntap_guest)
