@@ -30,7 +30,7 @@ struct trace {
 static struct {
     _Atomic uint64_t remaining;
     uint64_t skip, matched_count, seen_count, started_count;
-    bool is_configured, wants_runtime_kernels, has_reported, has_passed_over;
+    bool is_configured, wants_runtime_kernels, has_reported, has_passed_over, is_exiting;
     struct filter filter;
     struct trace_settings settings;
     struct trace *running; /* newest first */
@@ -144,6 +144,16 @@ static void trace_free(struct trace *trace) {
     free(trace);
 }
 
+/* aqlprofile's destructors run before the guest's exit handler, which is older than they are. This one is younger. */
+static void finish_before_exit(void) {
+    COLLECTOR_LOCK(journal);
+    if (journal)
+        dispatches_harvest(journal, HARVEST_ALL);
+    tracer.remaining = 0;
+    tracer.is_exiting = true;
+    trace_buffer_close_library();
+}
+
 static struct trace *trace_create(struct journal *journal, struct device *device, uint64_t stream,
                                   uint64_t descriptor) {
     struct trace *trace = calloc(1, sizeof *trace);
@@ -163,7 +173,8 @@ static struct trace *trace_create(struct journal *journal, struct device *device
     code_objects_list(device, &trace->code_objects);
     trace->next = tracer.running;
     tracer.remaining--;
-    tracer.started_count++;
+    if (!tracer.started_count++)
+        atexit(finish_before_exit);
     return tracer.running = trace;
 }
 
@@ -233,6 +244,10 @@ static void unlist(const struct trace *trace) {
 }
 
 void trace_finish(struct journal *journal, struct trace *trace, const struct launch_row *launch) {
+    if (tracer.is_exiting) {
+        trace_abandon(journal, trace, "they were still running when the program ended");
+        return;
+    }
     const struct uints ids = {(const uint64_t *)trace->code_objects.data, trace->code_objects.size / sizeof(uint64_t)};
     trace_buffer_store(journal, &trace->buffer,
                        (struct thread_trace_row){.start_ns = launch->start_ns,
@@ -251,5 +266,6 @@ void trace_finish(struct journal *journal, struct trace *trace, const struct lau
 void trace_abandon(struct journal *journal, struct trace *trace, const char *cause) {
     JOURNAL_ADD(journal, loss, .what = "thread traces", .count = 1, .cause = cause);
     unlist(trace);
-    trace->buffer.device = NULL;
+    buffer_free(&trace->code_objects);
+    free(trace);
 }

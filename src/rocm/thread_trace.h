@@ -25,5 +25,5 @@ union packet *trace_write_stop(const struct trace *trace, union packet *output);
 bool trace_has_ended(const struct trace *trace);
 /* Stores and frees a trace that has ended. */
 void trace_finish(struct journal *journal, struct trace *trace, const struct launch_row *launch);
-/* Counts it as lost. Its memory stays, because the GPU may still write there. It does not call the runtime. */
+/* Counts it as lost. Its buffer stays, because the GPU may still write there. It does not call the runtime. */
 void trace_abandon(struct journal *journal, struct trace *trace, const char *cause);

@@ -16,6 +16,7 @@ static struct {
     __typeof__(aqlprofile_att_create_packets) *create_packets;
     __typeof__(aqlprofile_att_iterate_data) *iterate_data;
     __typeof__(aqlprofile_att_delete_packets) *delete_packets;
+    bool is_closed;
 } aqlprofile;
 
 /* ROCr claims the extension whether or not the library is there, and aqlprofile aborts the program unless ROCr can load
@@ -78,9 +79,13 @@ static hsa_status_t allocate(void **memory, uint64_t size, aqlprofile_buffer_des
     return status;
 }
 
-static void release(void *memory, void *data) {
-    if (((const struct trace_buffer *)data)->device) /* aqlprofile frees what we abandoned as the process ends */
+static void release(void *memory, UNUSED void *data) {
+    if (!aqlprofile.is_closed)
         hsa.amd_memory_pool_free(memory);
+}
+
+void trace_buffer_close_library(void) {
+    aqlprofile.is_closed = true;
 }
 
 static hsa_status_t copy(void *to, const void *from, size_t size, UNUSED void *data) {

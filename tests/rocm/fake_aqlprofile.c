@@ -22,6 +22,17 @@ static bool is_mode(const char *mode) {
     return strcmp(getenv("FAKE_TRACE") ?: "", mode) == 0;
 }
 
+static bool is_destroyed;
+
+static void destroy_state(void) {
+    is_destroyed = true;
+}
+
+/* The real one's state is in C++ objects, which end in the same order. */
+__attribute__((constructor)) static void create_state(void) {
+    atexit(destroy_state);
+}
+
 EXPORT uint32_t hsa_ven_amd_aqlprofile_version_major(void) {
     return HSA_AQLPROFILE_VERSION_MAJOR;
 }
@@ -77,7 +88,7 @@ static void read_engine(const struct profile *profile, uint32_t engine, struct b
 EXPORT hsa_status_t aqlprofile_att_iterate_data(aqlprofile_handle_t handle,
                                                 hsa_status_t (*take)(uint32_t, void *, uint64_t, void *), void *data) {
     const struct profile *profile = (const void *)(uintptr_t)handle.handle;
-    if (!profile->trace->is_stopped)
+    if (is_destroyed || !profile->trace->is_stopped)
         abort();
     for (uint32_t engine = 0; engine < 32; engine++) {
         if (profile->parameters[PARAMETER_ENGINE_MASK] >> engine & 1) {

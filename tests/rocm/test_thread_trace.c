@@ -197,4 +197,6 @@ TEST(a_trace_that_never_ends_is_a_loss) {
     use_machine("gfx90a");
     shell_ok("kerntap record --thread-trace" PROGRAM "gated=saxpy");
     assert_contains(recorded_remarks(), "1 thread traces: they were still running when the program ended");
+    shell_ok("kerntap record --thread-trace -c 9" PROGRAM "run=saxpy gated=saxpy exit open run=saxpy destroy");
+    assert_string_equal(traced(), "1 ");
 }
