@@ -124,8 +124,8 @@ static void add_listings(struct collection *collection) {
     for (const GList *name = unseen; name; name = name->next)
         if (listings_wants(collection->listings, name->data))
             listing_note(listings_add(collection->listings, &thread_trace_kind, name->data),
-                         "its traces show none of its waves. A small grid may run on other shader engines: choose "
-                         "more with --thread-trace=se=MASK");
+                         "none of its waves could be read from its traces. Unless a warning says why, a small grid ran "
+                         "on other shader engines: choose more with --thread-trace=se=MASK");
 }
 
 static void collect(const struct recording *recording, struct listings *listings) {

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/import_inputs.h"
 #include "cli/options.h"
+#include "code/amd_symbol.h"
 #include "guest/guest.h"
 #include "journal/file.h"
 #include "journal/writer.h"
@@ -34,8 +35,24 @@ struct import {
     struct journal *journal;
     struct trace_profile *profile;
     GArray *stored; /* struct loaded_code; its code_object.id is the index plus 1 */
-    uint64_t time_ns, trace_count;
+    uint64_t time_ns, symbol_count, trace_count;
 };
+
+/* Of the code object that was stored last. */
+static void store_symbols(struct import *import, struct loaded_code code) {
+    ARRAY_FOREACH(code.object->symbols, struct elf_symbol, symbol) {
+        struct code_symbol_row row;
+        g_autofree char *name =
+            amd_symbol_is_descriptor(symbol) ? amd_symbol_describe(code.object, symbol, &row) : NULL;
+        if (!name)
+            continue;
+        row.id = ++import->symbol_count;
+        row.code_object = import->stored->len;
+        row.address += code.load_delta;
+        row.descriptor += code.load_delta;
+        journal_add(import->journal, &code_symbol_table, &row, 1);
+    }
+}
 
 static int store_code(struct import *import, struct loaded_code code) {
     const struct elf_file *object = code.object;
@@ -57,6 +74,7 @@ static int store_code(struct import *import, struct loaded_code code) {
     JOURNAL_ADD(import->journal, code_object, .load_ns = import->time_ns, .id = import->stored->len, .uri = uri,
                 .load_base = code.load_delta, .load_size_bytes = end, .load_delta = code.load_delta,
                 .storage = STORAGE_FILE, .storage_size_bytes = object->contents.size, .object = name);
+    store_symbols(import, code);
     if (!offer->has_load_delta && !offer->marker_id)
         terminal_line(stderr, "kerntap: the traces put %s at 0x%" PRIx64, offer->path, code.load_delta);
     return 0;

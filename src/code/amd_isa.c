@@ -187,12 +187,3 @@ const char *amd_processor_of(const struct elf_file *object) {
     const struct amd_chip *chip = object->machine == EM_AMDGPU ? amd_chip_of_elf_flags(object->flags) : NULL;
     return chip ? chip->name : NULL;
 }
-
-enum amd_family amd_family_of(const char *processor) {
-    if (!processor)
-        return AMD_UNKNOWN;
-    return g_str_has_prefix(processor, "gfx9")    ? AMD_GFX9
-           : g_str_has_prefix(processor, "gfx11") ? AMD_GFX11
-           : g_str_has_prefix(processor, "gfx12") ? AMD_GFX12
-                                                  : AMD_UNKNOWN;
-}

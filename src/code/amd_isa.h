@@ -6,7 +6,6 @@
 #include "code/elf_file.h"
 
 enum amd_family {
-    AMD_UNKNOWN,
     AMD_GFX9 = 9,
     AMD_GFX11 = 11,
     AMD_GFX12 = 12
@@ -39,8 +38,6 @@ struct amd_instruction amd_instruction_decode(enum amd_family family, struct cur
 
 /* The processor that a code object was built for, such as "gfx1100", or NULL. */
 const char *amd_processor_of(const struct elf_file *object);
-/* AMD_UNKNOWN for NULL, and for the processors of other families. */
-enum amd_family amd_family_of(const char *processor);
 
 static inline uint64_t bit_field(uint64_t word, unsigned first, unsigned count) {
     return word >> first & ((UINT64_C(1) << count) - 1);

@@ -1,6 +1,7 @@
 /* Lists the GPU code objects of a recording, of any vendor, and AMD's code object files. */
 #include "base/amd_chip.h"
 #include "code/amd_isa.h"
+#include "code/amd_symbol.h"
 #include "code/inventory_sources.h"
 
 #define AMD_KIND "AMD code object"
@@ -159,26 +160,13 @@ static bool is_amd_file(const void *data, size_t size) {
 
 static void list_descriptor(struct inventory *inventory, struct code_object *object, struct elf_file *file,
                             const struct elf_symbol *descriptor) {
-    g_autofree char *name = g_strndup(descriptor->name, amd_kernel_name_length(descriptor->name));
-    struct amd_kernel kernel;
-    if (!amd_kernel_parse(elf_file_symbol_bytes(file, descriptor), amd_chip_of_elf_flags(file->flags), &kernel)) {
-        inventory_warn(inventory, "the descriptor of the kernel %s is cut short", name);
-        return;
-    }
-    const struct elf_symbol *function = elf_file_symbol(file, name);
-    add_kernel(
-        inventory, object,
-        &(struct code_symbol_row){.name = name,
-                                  .address = function ? function->address : descriptor->address + kernel.entry_offset,
-                                  .size_bytes = function_size(file, name),
-                                  .descriptor = descriptor->address,
-                                  .argument_bytes = kernel.argument_bytes,
-                                  .shared_bytes = kernel.shared_bytes,
-                                  .local_bytes = kernel.local_bytes,
-                                  .registers = kernel.registers,
-                                  .accumulation_registers = kernel.accumulation_registers,
-                                  .scalar_registers = kernel.scalar_registers,
-                                  .warp_size = kernel.warp_size});
+    struct code_symbol_row row;
+    g_autofree char *name = amd_symbol_describe(file, descriptor, &row);
+    if (name)
+        add_kernel(inventory, object, &row);
+    else
+        inventory_warn(inventory, "the descriptor of the kernel %.*s is cut short",
+                       (int)amd_kernel_name_length(descriptor->name), descriptor->name);
 }
 
 static struct code_object *list_elf(struct inventory *inventory, const char *path, const void *data, size_t size,
@@ -193,7 +181,7 @@ static struct code_object *list_elf(struct inventory *inventory, const char *pat
         inventory_warn(inventory, "%s is for a chip that kerntap does not know (ELF flags 0x%x), so without registers",
                        path, file->flags);
     ARRAY_FOREACH(file->symbols, const struct elf_symbol, symbol)
-        if (symbol->name[amd_kernel_name_length(symbol->name)])
+        if (amd_symbol_is_descriptor(symbol))
             list_descriptor(inventory, object, file, symbol);
     if (!object->symbols->len)
         inventory_warn(inventory, "%s has no kernel descriptors: it is cut short, or holds no kernels", path);

@@ -1,5 +1,8 @@
 #include "code/trace_placement.h"
 
+#include "base/amd_chip.h"
+#include "code/amd_symbol.h"
+
 enum {
     PAGE_BYTES = 4096,
     /* Each candidate costs a pass over the traces. */
@@ -19,8 +22,8 @@ struct placement {
 };
 
 bool offered_code_suits(const struct offered_code *offer, enum amd_family family) {
-    const char *processor = amd_processor_of(offer->object);
-    return !processor || amd_family_of(processor) == family;
+    const struct amd_chip *chip = amd_chip_of_elf_flags(offer->object->flags);
+    return !chip || chip->generation == family;
 }
 
 static struct trace_profile *decode_all(const struct placement *placement, const struct loaded_code *code,
@@ -52,14 +55,14 @@ static void add_if_aligned(GArray *candidates, struct elf_file *object, uint64_t
 
 static void add_candidates(GArray *candidates, struct elf_file *object, uint64_t address) {
     ARRAY_FOREACH(object->symbols, struct elf_symbol, symbol) {
-        g_autofree char *name = g_strconcat(symbol->name, ".kd", NULL);
-        const struct elf_symbol *descriptor = symbol->type == STT_FUNC ? elf_file_symbol(object, name) : NULL;
-        if (!descriptor)
+        struct code_symbol_row kernel;
+        g_autofree char *name = amd_symbol_is_descriptor(symbol) ? amd_symbol_describe(object, symbol, &kernel) : NULL;
+        if (!name)
             continue;
-        add_if_aligned(candidates, object, symbol->address, address);
-        struct cursor fields = elf_file_bytes_at(object, descriptor->address + DESCRIPTOR_PRELOAD_OFFSET);
+        add_if_aligned(candidates, object, kernel.address, address);
+        struct cursor fields = elf_file_bytes_at(object, kernel.descriptor + DESCRIPTOR_PRELOAD_OFFSET);
         if (cursor_uint(&fields, 2))
-            add_if_aligned(candidates, object, symbol->address + PRELOAD_SKIP_BYTES, address);
+            add_if_aligned(candidates, object, kernel.address + PRELOAD_SKIP_BYTES, address);
     }
     const struct elf_section *text = elf_file_section(object, ".text");
     if (text && !object->symbols->len)

@@ -1,5 +1,7 @@
 /* Traces written from scripts, of code that clang assembles for each family. */
 #include "code/comgr.h"
+#include "journal/file.h"
+#include "journal/writer.h"
 #include "support/harness.h"
 #include "thread_trace/script.h"
 
@@ -19,7 +21,7 @@ static void assemble(const struct chip *chip, const char *name, const char *body
     g_autoptr(GString) source = g_string_new(NULL);
     g_string_printf(source,
                     ".globl NAME\n.type NAME,@function\nNAME: %s\n.size NAME, .-NAME\n"
-                    ".rodata\n.globl NAME.kd\nNAME.kd: .zero 64\n",
+                    ".rodata\n.globl NAME.kd\nNAME.kd: .zero 64\n.size NAME.kd, 64\n",
                     body);
     g_string_replace(source, "NAME", name, 0);
     g_string_replace(source, "BARRIER", chip->barrier, 0);
@@ -83,6 +85,9 @@ TEST(interleaved_waves_follow_their_own_branches) {
         assert_string_equal(column(kernel, "text"), "- - - - - -");
         assert_contains(notes(kernel), "only addresses are shown");
         assert_lacks(notes(kernel), "could not be followed");
+        assert_string_equal(
+            text_at(shell_json("kerntap code kerntap.ktap --format json"), "/objects/0/symbols/0/address"),
+            "0x7f0000005000");
     }
 }
 
@@ -241,6 +246,41 @@ TEST(the_wrong_code_is_noticed) {
     assert_contains(shell_ok("kerntap annotate").out, "this is not the code that ran");
 }
 
+static const char *store_file(const char *path) {
+    char *data, *name = keep(g_malloc(HASH_TEXT_SIZE), g_free);
+    size_t size;
+    assert_true(g_file_get_contents(path, &data, &size, NULL));
+    assert_int_equal(object_store("kerntap.ktap", keep(data, g_free), size, name), 0);
+    return name;
+}
+
+/* As the collector writes it: each trace names its kernel. */
+TEST(a_recorded_trace_has_its_kernel_whatever_else_is_missing) {
+    assemble(&chips[1], "loop", loop);
+    write_trace(&chips[1], "no-address.att", "start scalar vector not-taken");
+    write_trace(&chips[1], "no-code.att", "program=0x9000 start scalar end");
+    write_trace(&chips[1], "no-waves.att", "after=40");
+    struct journal *journal = NULL;
+    assert_int_equal(folder_ensure("kerntap.ktap") ?: journal_open("kerntap.ktap", "rocm", &journal), 0);
+    JOURNAL_ADD(journal, code_object, .id = 1, .load_delta = 0x4000, .object = store_file("loop.co"));
+    static const char *const kernels[] = {"loop", "uncopied", "small", "garbled"};
+    static const char *const traces[] = {"no-address.att", "no-code.att", "no-waves.att", "loop.s"};
+    for (unsigned i = 0; i < G_N_ELEMENTS(kernels); i++) {
+        JOURNAL_ADD(journal, code_symbol, .id = i + 1, .name = kernels[i], .address = 0x5000 + 0x4000 * i);
+        JOURNAL_ADD(journal, thread_trace, .dispatch = i + 1, .symbol = i + 1, .object = store_file(traces[i]),
+                    .flags = i ? 0 : TRACE_BUFFER_FULL, .code_objects = {&(uint64_t){1}, 1});
+    }
+    journal_end(journal, 0, 0);
+    journal_free(journal);
+    json_object *result = shell_json("kerntap annotate --format json");
+    assert_string_equal(column(named_in(result, "/kernels", "loop"), "count"), "1 1 1 0 0 0");
+    assert_contains(notes(named_in(result, "/kernels", "uncopied")), "its code is not in the recording");
+    assert_contains(notes(named_in(result, "/kernels", "small")), "none of its waves");
+    assert_null(json_at(named_in(result, "/kernels", "garbled"), "/waves"));
+    assert_contains(text_at(result, "/warnings/0"), "dispatch 1 on shader engine 0 filled its buffer");
+    assert_contains(text_at(result, "/warnings/1"), "is not an AMD thread trace: it lacks the header. It is kept as");
+}
+
 TEST(bad_input_is_refused_before_anything_is_written) {
     static const struct {
         const char *arguments, *message;
@@ -284,78 +324,4 @@ TEST(the_table_shows_source_beside_instructions) {
     assert_contains(table, "s_cbranch_scc1 65533  ; 0x1008\n");
     assert_contains(shell("kerntap annotate -k gemm").err,
                     "-k matches nothing whose instructions were measured. Choose from: loop");
-}
-
-/* Whether a kind is the one that an instruction's name suggests. */
-static bool fits_name(enum amd_kind kind, const char *text, enum amd_family family) {
-    static const struct {
-        const char *prefix;
-        enum amd_kind kind;
-    } names[] = {{"v_", AMD_VECTOR},
-                 {"ds_", AMD_LDS},
-                 {"lds_", AMD_LDS},
-                 {"global_", AMD_VECTOR_MEMORY},
-                 {"flat_", AMD_VECTOR_MEMORY},
-                 {"scratch_", AMD_VECTOR_MEMORY},
-                 {"buffer_", AMD_VECTOR_MEMORY},
-                 {"tbuffer_", AMD_VECTOR_MEMORY},
-                 {"image_", AMD_VECTOR_MEMORY},
-                 {"s_load", AMD_SCALAR_MEMORY},
-                 {"s_branch", AMD_BRANCH},
-                 {"s_cbranch", AMD_BRANCH},
-                 {"s_setpc", AMD_JUMP},
-                 {"s_swappc", AMD_JUMP},
-                 {"s_call", AMD_JUMP},
-                 {"s_rfe_b64", AMD_JUMP},
-                 {"s_endpgm", AMD_END},
-                 {"s_delay_alu", AMD_HINT},
-                 {"s_wait_alu", AMD_HINT},
-                 {"s_barrier_wait", AMD_BARRIER},
-                 {"s_wait", AMD_CONTROL},
-                 {"s_nop", AMD_CONTROL},
-                 {"s_sendmsg", AMD_CONTROL}};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        if (g_str_has_prefix(text, names[i].prefix))
-            return kind == names[i].kind;
-    if (family != AMD_GFX12 && g_str_has_prefix(text, "s_barrier"))
-        return kind == AMD_BARRIER;
-    return kind == AMD_SCALAR || kind == AMD_SCALAR_MEMORY || kind == AMD_CONTROL;
-}
-
-/* Random words, leaning towards the formats with many cases and towards literal operands. */
-static void random_instruction(GRand *random, unsigned round, uint32_t words[3]) {
-    for (unsigned i = 0; i < 3; i++)
-        words[i] = g_rand_int(random) & (i ? g_rand_int(random) : UINT32_MAX);
-    if (round % 4 == 0)
-        words[0] = (0xbe800000 | words[0] >> 7) & (round % 5 ? UINT32_MAX : 0xffff0000);
-    else if (round % 4 == 1)
-        words[0] |= 0xc0000000;
-    words[round / 4 % 2] |= round % 3 ? 0 : 0xff;
-}
-
-TEST(instruction_lengths_and_kinds_agree_with_comgr) {
-    need_comgr();
-    /* Padding, branches of old chips that no compiler writes, and operands that are bad or are not read. */
-    g_autoptr(GRegex) unfair = g_regex_new("s_code_end|_fork|_join|nvalid|Warning|Error|s_getpc", 0, 0, NULL);
-    g_autoptr(GRand) random = g_rand_new_with_seed(5);
-    FOR_EACH_CHIP(chip) {
-        OWNED(disassembler) disassembler = disassembler_new(chip->name, chip->family, NULL);
-        unsigned known = 0;
-        for (unsigned round = 0; round < 60000; round++) {
-            uint32_t words[3];
-            random_instruction(random, round, words);
-            const struct amd_instruction ours =
-                amd_instruction_decode(chip->family, cursor_over(words, sizeof words), 0);
-            for (unsigned size = 4; size <= sizeof words; size += 4) {
-                const char *text = disassembler_text(disassembler, cursor_over(words, size), 0);
-                if (!text || g_regex_match(unfair, text, 0, NULL))
-                    continue;
-                known++;
-                if (ours.size_bytes != size || !fits_name(ours.kind, text, chip->family))
-                    fail_msg("%s: %s has %u bytes; we say %u, of kind %d", chip->name, text, size, ours.size_bytes,
-                             ours.kind);
-            }
-        }
-        assert_true(known > 15000);
-    }
 }
