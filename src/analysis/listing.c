@@ -62,13 +62,18 @@ void listing_add_fact(struct listing *listing, const char *key, const char *labe
     g_array_append_val(listing->facts, fact);
 }
 
+void listing_add_message(GPtrArray *messages, char *text) {
+    if (g_ptr_array_find_with_equal_func(messages, text, g_str_equal, NULL))
+        g_free(text);
+    else
+        g_ptr_array_add(messages, text);
+}
+
 void listing_note(struct listing *listing, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    listing_add_message(listing->notes, g_strdup_vprintf(format, arguments));
     va_end(arguments);
-    if (!g_ptr_array_find_with_equal_func(listing->notes, text, g_str_equal, NULL))
-        g_ptr_array_add(listing->notes, g_steal_pointer(&text));
 }
 
 const struct listing_column *listing_main_reason(const struct listing *listing, const uint64_t *values) {

@@ -108,5 +108,7 @@ void listing_note(struct listing *listing, const char *format, ...) G_GNUC_PRINT
 
 struct listing *listing_new(const struct listing_kind *kind, const char *name);
 void listing_free(struct listing *listing);
+/* Takes the text, and keeps it unless it is a repeat. */
+void listing_add_message(GPtrArray *messages, char *text);
 /* Fills in the reader's members. */
 void listing_finish(struct listing *listing);

@@ -71,10 +71,8 @@ bool listings_wants(struct listings *listings, const char *mangled_name) {
 void listings_warn(struct listings *listings, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    listing_add_message(listings->warnings, g_strdup_vprintf(format, arguments));
     va_end(arguments);
-    if (!g_ptr_array_find_with_equal_func(listings->warnings, text, g_str_equal, NULL))
-        g_ptr_array_add(listings->warnings, g_steal_pointer(&text));
 }
 
 struct listing *listings_add(struct listings *listings, const struct listing_kind *kind, const char *mangled_name) {
