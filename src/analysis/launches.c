@@ -30,7 +30,6 @@ struct launches {
     uint64_t from_ns, skipped;
     struct feed measurements, events;
     GHashTable *calls; /* a set of struct call; NULL when nothing was measured */
-    GStringChunk *event_names;
     struct launch current;
 };
 
@@ -103,7 +102,7 @@ static void keep_measurement(struct launches *launches, const struct part *part,
 static void keep_event(struct launches *launches, const struct part *part, struct event_row row) {
     struct exact *exact = exact_for(launches, part, row.correlation, row.ordinal);
     exact->events = exact->events ?: g_array_new(false, false, sizeof row);
-    row.name = g_string_chunk_insert_const(launches->event_names, row.name);
+    row.name = g_string_chunk_insert_const(launches->catalog->strings, row.name);
     row.instances.items = g_memdup2(row.instances.items, row.instances.count * sizeof(uint64_t));
     g_array_append_val(exact->events, row);
 }
@@ -140,8 +139,7 @@ struct launches *launches_open(const struct catalog *catalog, const GPtrArray *p
     *launches = (struct launches){.catalog = catalog,
                                   .from_ns = range.from_ns,
                                   .measurements.merge = merge_open(list, parts->len, &measurement_table, ALL_TIME),
-                                  .events.merge = merge_open(list, parts->len, &event_table, ALL_TIME),
-                                  .event_names = g_string_chunk_new(64)};
+                                  .events.merge = merge_open(list, parts->len, &event_table, ALL_TIME)};
     feed_advance(&launches->measurements);
     feed_advance(&launches->events);
     if (launches->measurements.row || launches->events.row) {
@@ -157,7 +155,6 @@ void launches_free(struct launches *launches) {
     merge_free(launches->measurements.merge);
     merge_free(launches->events.merge);
     g_clear_pointer(&launches->calls, g_hash_table_unref);
-    g_string_chunk_free(launches->event_names);
     exact_free((void *)launches->current.exact);
     g_free(launches);
 }
@@ -184,6 +181,19 @@ const struct launch *launches_next(struct launches *launches) {
             return launch;
     }
     return NULL;
+}
+
+struct launch *launches_keep(struct launches *launches) {
+    struct launch *launch = g_memdup2(&launches->current, sizeof *launch);
+    launch->row = g_memdup2(launch->row, sizeof *launch->row);
+    launches->current.exact = NULL;
+    return launch;
+}
+
+void launch_free(struct launch *launch) {
+    exact_free((void *)launch->exact);
+    g_free((void *)launch->row);
+    g_free(launch);
 }
 
 uint64_t launches_skipped(const struct launches *launches) {

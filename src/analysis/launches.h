@@ -31,6 +31,9 @@ void launches_free(struct launches *launches);
 DEFINE_OWNER(launches)
 /* The next launch, valid until the call after, or NULL. */
 const struct launch *launches_next(struct launches *launches);
+/* A lasting copy of the launch that was just given, which takes over its exact values. */
+struct launch *launches_keep(struct launches *launches);
+void launch_free(struct launch *launch);
 /* How many were skipped so far, because their shape is not in the recording. */
 uint64_t launches_skipped(const struct launches *launches);
 

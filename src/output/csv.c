@@ -23,6 +23,11 @@ void csv_text(struct csv *csv, const char *text) {
     fprintf(csv->stream, needs_quotes ? "\"%s\"" : "%s", field->str);
 }
 
+void csv_texts(struct csv *csv, const char *const *texts) {
+    for (; *texts; texts++)
+        csv_text(csv, *texts);
+}
+
 void csv_uint(struct csv *csv, uint64_t value) {
     begin_field(csv);
     fprintf(csv->stream, "%" PRIu64, value);

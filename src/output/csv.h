@@ -11,6 +11,8 @@ struct csv {
 };
 
 void csv_text(struct csv *csv, const char *text);
+/* A list that ends with NULL. */
+void csv_texts(struct csv *csv, const char *const *texts);
 void csv_uint(struct csv *csv, uint64_t value);
 /* What is not a finite number gives an empty field. */
 void csv_real(struct csv *csv, double value);

@@ -57,7 +57,11 @@ const char *json_text(json_object *value) {
     return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
 }
 
-void json_print(json_object *value, FILE *stream) {
+const char *json_pretty_text(json_object *value) {
     const int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    fprintf(stream, "%s\n", json_object_to_json_string_ext(value, flags));
+    return json_object_to_json_string_ext(value, flags);
+}
+
+void json_print(json_object *value, FILE *stream) {
+    fprintf(stream, "%s\n", json_pretty_text(value));
 }

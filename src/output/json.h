@@ -10,8 +10,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
 /* A command's result, which starts with "schema" and "warnings". `warnings` holds strings, or is NULL. */
 json_object *json_result_new(const GPtrArray *warnings);
-/* The compact form, which lasts as long as the value. */
+/* The compact and the indented form, which last as long as the value. */
 const char *json_text(json_object *value);
+const char *json_pretty_text(json_object *value);
 void json_print(json_object *value, FILE *stream);
 
 /* Each adds a member to an object or, when `key` is NULL, an element to an array. The parent owns it. */

@@ -1,0 +1,13 @@
+/* The few things in a profile that cost the most time, in plain words. */
+#pragma once
+
+#include "analysis/counters.h"
+
+struct finding {
+    const struct kernel *kernel; /* when set, the text follows its name, as in "NAME takes 40% of…" */
+    char *text;
+    double weight; /* roughly, the share of the GPU's time that is at stake */
+};
+
+/* Up to three struct finding, the weightiest first. `kernels` are the groups of BY_KERNEL, in any order. */
+GArray *findings_list(const struct profile *profile, const GPtrArray *kernels);

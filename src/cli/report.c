@@ -1,0 +1,69 @@
+#include "output/report.h"
+
+#include "base/macros.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "output/sink.h"
+
+static struct {
+    char *view, *format, *output, *top, *sort, *from, *to;
+    char **kernels;
+} given;
+
+static bool read_options(GOptionContext *context, char ***arguments, struct report_request *request,
+                         const struct report_format **format, GError **error) {
+    g_autofree const char **views = report_view_names(), **formats = report_format_names();
+    g_autofree char *view_list = g_strjoinv("|", (char **)views), *format_list = g_strjoinv("|", (char **)formats);
+    const GOptionEntry entries[] = {
+        {"by", 0, 0, G_OPTION_ARG_FILENAME, &given.view, "What a row stands for (kernel)", view_list},
+        {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "The format (table)", format_list},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output, "Write to this file, not to stdout", "FILE"},
+        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
+         "Show only kernels with this in their name, or regex:RE", "TEXT"},
+        {"top", 0, 0, G_OPTION_ARG_FILENAME, &given.top, "Show only the first rows", "N"},
+        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &given.sort,
+         "Order by time, launches, mean, max, name, dram, occupancy, a metric, …", "KEY"},
+        {"from", 0, 0, G_OPTION_ARG_FILENAME, &given.from, "Leave out what starts before this time into the run", "TIME"},
+        {"to", 0, 0, G_OPTION_ARG_FILENAME, &given.to, "Leave out what starts at or after it", "TIME"},
+        {0}};
+    unsigned view = 0, format_index = 0;
+    if (!options_parse(context, entries, arguments, error) || !option_choice("--by", given.view, views, &view, error) ||
+        !option_choice("--format", given.format, formats, &format_index, error) ||
+        !option_count("--top", given.top, &request->top, error))
+        return false;
+    *format = report_find_format(formats[format_index]);
+    request->view = views[view];
+    request->sort = given.sort;
+    request->detail = (*format)->detail;
+    return request->top || FAIL(error, "--top needs at least 1 row; leave it out to see all");
+}
+
+static bool write_report(GOptionContext *context, char ***arguments, GError **error) {
+    CLEANUP(filter_free) struct filter filter = {0};
+    struct report_request request = {.top = UINT64_MAX};
+    const struct report_format *format;
+    if (!read_options(context, arguments, &request, &format, error) || !option_filter(given.kernels, &filter, error))
+        return false;
+    request.filter = filter.patterns ? &filter : NULL;
+    OWNED(recording) recording = options_open_recording(*arguments, error);
+    if (!recording || !option_time_range(given.from, given.to, recording, &request.range, error))
+        return false;
+    OWNED(sink) sink = sink_open(given.output, error);
+    OWNED(report) report = sink ? report_new(recording, request, error) : NULL;
+    return report && format->write(report, sink->stream, error) && sink_commit(sink, error);
+}
+
+static int report_run(GOptionContext *context, char ***arguments, GError **error) {
+    return write_report(context, arguments, error) ? EXIT_SUCCESS : EXIT_ERROR;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operands = "[RECORDING…]",
+    .summary = "Show a recording's kernels, their counters, and what limits them",
+    .examples = "Examples:\n"
+                "  kerntap report\n"
+                "  kerntap report before.ktap -k softmax --by site\n"
+                "  kerntap report --from 30s --format json -o steady.json\n\n"
+                "With no recording it reads kerntap.ktap. Several are merged.",
+    .run = report_run};

@@ -1,0 +1,154 @@
+/* The JSON format, apart from the views' own keys. docs/report.md lists the keys, and scripts rely on them. */
+#include "analysis/findings.h"
+#include "output/groups.h"
+#include "output/report.h"
+
+#include <math.h>
+
+static void add_health(const struct health *health, json_object *result) {
+    json_add_bool(result, "complete", health_is_complete(health));
+    json_add_bool(result, "cut_short", health->is_cut_short);
+    json_add_bool(result, "damaged", health->is_damaged);
+    json_object *losses = json_add_array(result, "losses");
+    ARRAY_FOREACH(health->losses, const struct loss_row, loss) {
+        json_object *object = json_add_object(losses, NULL);
+        json_add_text(object, "what", loss->what);
+        json_add_uint(object, "count", loss->count);
+        json_add_text(object, "cause", loss->cause);
+    }
+    json_object *unfinished = json_add_array(result, "unfinished");
+    ARRAY_FOREACH(health->hung, const struct hung_launch, hung) {
+        json_object *object = json_add_object(unfinished, NULL);
+        json_add_kernel(object, hung->shape->kernel);
+        json_add_uint(object, "pid", hung->part->process.pid);
+        json_add_uint(object, "stream", hung->row.stream);
+        json_add_uint(object, "launches", hung->row.count);
+    }
+    json_object *settings = json_add_object(result, "settings");
+    ARRAY_FOREACH(health->settings, const struct setting_row, setting)
+        if (!json_object_object_get_ex(settings, setting->name, NULL))
+            json_add_text(settings, setting->name, setting->value);
+    if (health->coverage.has_windows) {
+        json_object *windows = json_add_object(result, "windows");
+        json_add_uint(windows, "count", health->coverage.window_count);
+        json_add_real(windows, "share", (double)health->coverage.traced_ns / (double)health->coverage.run_ns);
+        json_add_bool(windows, "duty", health->coverage.is_duty);
+    }
+}
+
+static void add_activity(const struct profile *profile, const struct activity *activity, json_object *object) {
+    if (!activity->first_ns)
+        return;
+    json_add_uint(object, "start_ns", activity->first_ns - profile->recording->first_ns);
+    json_add_uint(object, "end_ns", activity->last_ns - profile->recording->first_ns);
+    json_add_uint(object, "busy_ns", activity->busy_ns);
+    json_add_uint(object, "copy_ns", activity->copy_ns);
+    json_add_uint(object, "idle_ns", activity->idle_ns);
+    json_add_uint(object, "longest_gap_ns", activity->longest_gap_ns);
+}
+
+static void add_totals(const struct profile *profile, json_object *result) {
+    json_object *totals = json_add_object(result, "totals");
+    json_add_uint(totals, "launches", profile->kernel_count);
+    json_add_uint(totals, "copies", profile->copy_count);
+    json_add_uint(totals, "untimed_launches", profile->untimed_count);
+    json_add_uint(totals, "serialised_launches", profile->serialised_count);
+    const struct activity activity = profile_activity(profile);
+    add_activity(profile, &activity, totals);
+}
+
+static void add_sampling(const struct catalog *catalog, const struct sampling *sampling, json_object *device) {
+    if (sampling->sm_cycles_per_ns > 0)
+        json_add_real(device, "sm_clock_hz", rint(sampling->sm_cycles_per_ns * 1e9));
+    json_object *object = json_add_object(device, "samples");
+    json_add_uint(object, "count", sampling->sample_count);
+    json_add_uint(object, "total_ns", sampling->sampled_ns);
+    json_add_real(object, "share_of_launch_time", sampling->doubts.sampled_share);
+    json_add_bool(object, "foreign_load", sampling->doubts.foreign_load);
+    json_object *metrics = json_add_object(object, "metrics");
+    POINTERS_FOREACH(catalog->metrics, const struct metric, metric)
+        if (sampling->sample_count)
+            json_add_real(metrics, metric->name,
+                          sampling->totals[metric->index] / (metric->is_rate ? (double)sampling->sampled_ns : 1));
+}
+
+static void add_devices(const struct profile *profile, json_object *result) {
+    json_object *devices = json_add_array(result, "devices");
+    POINTERS_FOREACH(profile->catalog->devices, const struct device, device) {
+        json_object *object = json_add_object(devices, NULL);
+        json_add_uint(object, "id", device->index);
+        json_add_text(object, "name", device->row.name);
+        json_add_text(object, "host", device->host);
+        json_add_text(object, "uuid", device->row.uuid);
+        json_add_text(object, "backend", device->row.backend);
+        json_add_text(object, "architecture", device->row.architecture);
+        if (device->row.sm_count)
+            json_add_uint(object, "sm_count", device->row.sm_count);
+        if (device->row.dram_bytes_per_s)
+            json_add_uint(object, "dram_bytes_per_s", device->row.dram_bytes_per_s);
+        const struct activity *activity = &profile->activity[device->index];
+        add_activity(profile, activity, object);
+        if (activity->sampling)
+            add_sampling(profile->catalog, activity->sampling, object);
+    }
+}
+
+static void add_metric_info(const struct catalog *catalog, json_object *result) {
+    json_object *info = json_add_object(result, "metric_info");
+    POINTERS_FOREACH(catalog->metrics, const struct metric, metric) {
+        json_object *object = json_add_object(info, metric->name);
+        json_add_text(object, "unit", metric->unit);
+        json_add_text(object, "rollup", metric->rollup);
+        json_add_text(object, "source", metric->source);
+        json_add_bool(object, "rate", metric->is_rate);
+    }
+}
+
+static void add_findings(const struct report *report, json_object *result) {
+    json_object *list = json_add_array(result, "findings");
+    g_autoptr(GArray) findings = findings_list(report->profile, report->kernels);
+    ARRAY_FOREACH(findings, const struct finding, finding) {
+        json_object *object = json_add_object(list, NULL);
+        g_autofree char *text = finding_describe(finding);
+        json_add_text(object, "text", text);
+        if (finding->kernel)
+            json_add_text(object, "kernel", finding->kernel->id);
+    }
+}
+
+json_object *report_json(const struct report *report) {
+    g_autoptr(json_object) body = json_object_new_object();
+    add_totals(report->profile, body);
+    add_devices(report->profile, body);
+    add_metric_info(report->profile->catalog, body);
+    add_findings(report, body);
+    json_add_groups(report, body, "kernels", report->kernels, BY_KERNEL);
+    g_autoptr(GPtrArray) copies = report_groups(report, BY_COPY);
+    json_add_groups(report, body, "copies", copies, BY_COPY);
+    POINTERS_FOREACH(report->views, const struct view, view)
+        if (view->add_json)
+            view->add_json(report, body);
+
+    /* The warnings stand first, but are known last. */
+    g_autoptr(GPtrArray) warnings = report_warnings(report);
+    json_object *result = json_result_new(warnings);
+    add_health(report->health, result);
+    json_object_object_foreach(body, key, value) json_object_object_add(result, key, json_object_get(value));
+    return result;
+}
+
+static bool write_json(struct report *report, FILE *stream, G_GNUC_UNUSED GError **error) {
+    g_autoptr(json_object) result = report_json(report);
+    const char *text = json_pretty_text(result);
+    fwrite(text, 1, strlen(text) - strlen("\n}"), stream);
+    POINTERS_FOREACH(report->views, const struct view, view) {
+        if (view->stream_json) {
+            fputs(",\n  ", stream);
+            view->stream_json(report, stream);
+        }
+    }
+    fputs("\n}\n", stream);
+    return true;
+}
+
+const struct report_format json_format = {.name = "json", .write = write_json};

@@ -1,0 +1,120 @@
+/* The frames of the table and CSV formats: what stands before and after the views. */
+#include "analysis/units.h"
+#include "output/report.h"
+#include "output/terminal.h"
+
+enum {
+    MAX_SUMMARY_WARNINGS = 12
+};
+
+/* "NVIDIA H200", "8 × NVIDIA H200" or "3 GPUs" */
+static char *describe_devices(const struct profile *profile) {
+    const char *name = NULL;
+    unsigned count = 0;
+    bool are_alike = true;
+    POINTERS_FOREACH(profile->catalog->devices, const struct device, device) {
+        if (!profile->activity[device->index].launch_count)
+            continue;
+        name = name ?: device->row.name;
+        are_alike &= strcmp(name, device->row.name) == 0;
+        count++;
+    }
+    return count == 1  ? g_strdup(name)
+           : are_alike ? g_strdup_printf("%u × %s", count, name)
+                       : g_strdup_printf("%u GPUs", count);
+}
+
+static const char *describe_health(const struct health *health) {
+    return health->is_damaged       ? "recording damaged"
+           : health->is_cut_short   ? "cut short"
+           : health->losses->len > 0 ? "data lost"
+                                    : "nothing lost";
+}
+
+static void print_heading(const struct report *report, FILE *stream) {
+    const struct profile *profile = report->profile;
+    const struct activity activity = profile_activity(profile);
+    g_autofree char *devices = describe_devices(profile);
+    g_autofree char *time =
+        activity_span_ns(&activity)
+            ? g_strdup_printf(" in %s, GPU busy %.0f%%", units_time((double)(activity.last_ns - activity.first_ns)).text,
+                              100 * (double)activity.busy_ns / (double)activity_span_ns(&activity))
+            : NULL;
+    terminal_line(stream, "kerntap: %s, %s kernel%s%s, %s", devices, units_count(profile->kernel_count).text,
+                  units_plural(profile->kernel_count), time ?: "", describe_health(report->health));
+}
+
+static void print_warnings(const struct report *report, FILE *stream, bool follows_text) {
+    g_autoptr(GPtrArray) warnings = report_warnings(report);
+    const unsigned count = report->request.saved_as ? MIN(warnings->len, MAX_SUMMARY_WARNINGS) : warnings->len;
+    if (count && follows_text)
+        fputc('\n', stream);
+    for (unsigned i = 0; i < count; i++)
+        terminal_line(stream, "kerntap: %s", (char *)warnings->pdata[i]);
+    if (count < warnings->len)
+        fprintf(stream, "kerntap: … %u more warnings are in the report.\n", warnings->len - count);
+}
+
+/* A collector names the vendor's library that it chose in the settings NAME_path and NAME_version. */
+static void print_libraries(const struct health *health, FILE *stream) {
+    ARRAY_FOREACH(health->settings, const struct setting_row, setting) {
+        if (!g_str_has_suffix(setting->name, "_path"))
+            continue;
+        g_autofree char *library = g_strndup(setting->name, strlen(setting->name) - strlen("_path"));
+        g_autofree char *version_name = g_strconcat(library, "_version", NULL), *title = g_ascii_strup(library, -1);
+        const char *version = health_setting(health, version_name);
+        if (version && setting->value == health_setting(health, setting->name))
+            terminal_line(stream, "Traced with %s %s from %s", title, version, setting->value);
+    }
+}
+
+static void print_next_step(const struct report *report, FILE *stream) {
+    const char *name = report->request.saved_as;
+    const bool is_plain = !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_./+-")];
+    g_autofree char *path = g_strconcat(name[0] == '-' ? "./" : "", name, NULL);
+    g_autofree char *operand = is_plain ? g_strdup(path) : g_shell_quote(path);
+    if (report->views->len)
+        terminal_line(stream, "Saved %s. Next: kerntap report %s%s", name, operand,
+                      report_find_format("html") ? " --format html -o report.html" : "");
+    else
+        terminal_line(stream, "Saved %s. `kerntap doctor` shows what can be profiled on this machine.", name);
+}
+
+static bool write_table(struct report *report, FILE *stream, G_GNUC_UNUSED GError **error) {
+    bool has_text = report->profile->kernel_count + report->profile->copy_count > 0;
+    if (has_text)
+        print_heading(report, stream);
+    POINTERS_FOREACH(report->views, const struct view, view) {
+        if (!view->print_table)
+            continue;
+        if (has_text)
+            fputc('\n', stream);
+        view->print_table(report, stream);
+        has_text = true;
+    }
+    print_warnings(report, stream, has_text);
+    if (report->request.saved_as) {
+        if (has_text)
+            fputc('\n', stream);
+        print_libraries(report->health, stream);
+        print_next_step(report, stream);
+    }
+    return true;
+}
+
+static bool write_csv(struct report *report, FILE *stream, G_GNUC_UNUSED GError **error) {
+    bool has_text = false;
+    POINTERS_FOREACH(report->views, const struct view, view) {
+        if (!view->print_csv)
+            continue;
+        if (has_text)
+            fputc('\n', stream);
+        view->print_csv(report, stream);
+        has_text = true;
+    }
+    print_warnings(report, stderr, false);
+    return true;
+}
+
+const struct report_format table_format = {.name = "table", .write = write_table};
+const struct report_format csv_format = {.name = "csv", .write = write_csv};
