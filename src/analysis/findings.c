@@ -18,12 +18,14 @@ static const struct advice {
     const char *resource, *text;
     double gain;
 } advice[RESOURCE_COUNT] = {
-    [RESOURCE_DRAM] = {"DRAM bandwidth", "Only moving fewer bytes will help: fuse it with a neighbour, or use a smaller type.", .5},
+    [RESOURCE_DRAM] = {"DRAM bandwidth",
+                       "Only moving fewer bytes will help: fuse it with a neighbour, or use a smaller type.", .5},
     [RESOURCE_L2] = {"L2 bandwidth", "Reuse data from registers or shared memory.", .5},
     [RESOURCE_TENSOR] = {"tensor throughput", "Only less work or a lower precision will help much.", .25},
     [RESOURCE_FP32] = {"FP32 throughput", "Tensor cores or a lower precision would help.", .5},
     [RESOURCE_FP64] = {"FP64 throughput", "Use single precision where it is enough.", .5},
-    [RESOURCE_ISSUE] = {"instruction rate", "It needs fewer instructions: look at index arithmetic and narrow loads.", .5},
+    [RESOURCE_ISSUE] = {"instruction rate", "It needs fewer instructions: look at index arithmetic and narrow loads.",
+                        .5},
 };
 
 static void finding_clear(void *finding) {
@@ -50,9 +52,11 @@ static char *explain_limit(const struct counters *counters, double *gain) {
     *gain = 1;
     const bool is_unknown = strcmp(counters->limit, "unknown") == 0;
     if (strcmp(counters->limit, "small-grid") == 0 || (is_unknown && counters->grid_fill <= 0.25))
-        return g_strdup_printf("with blocks for only %.2g%% of the SMs. Launch more blocks, or run other work beside it.",
-                               100 * counters->grid_fill);
-    if (strcmp(counters->limit, "occupancy") == 0 && counters->occupancy_limiter && counters->theoretical_occupancy <= .5)
+        return g_strdup_printf(
+            "with blocks for only %.2g%% of the SMs. Launch more blocks, or run other work beside it.",
+            100 * counters->grid_fill);
+    if (strcmp(counters->limit, "occupancy") == 0 && counters->occupancy_limiter &&
+        counters->theoretical_occupancy <= .5)
         return g_strdup_printf("with too few warps to hide latency. Occupancy is held to %.0f%% by its %s.",
                                100 * counters->theoretical_occupancy, counters->occupancy_limiter);
     if (strcmp(counters->limit, "occupancy") == 0)

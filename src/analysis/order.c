@@ -33,7 +33,8 @@ struct ranked {
 /* The JSON keys, such as median_ns, work too. */
 static bool is_named(const char *key, const char *name) {
     const size_t length = strlen(name);
-    return g_ascii_strncasecmp(key, name, length) == 0 && (!key[length] || g_ascii_strcasecmp(key + length, "_ns") == 0);
+    return g_ascii_strncasecmp(key, name, length) == 0 &&
+           (!key[length] || g_ascii_strcasecmp(key + length, "_ns") == 0);
 }
 
 static bool find_order(const struct catalog *catalog, const char *key, struct order *order, GError **error) {

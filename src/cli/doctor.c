@@ -73,5 +73,6 @@ static int doctor_run(GOptionContext *context, char ***arguments, GError **error
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "Show what can be profiled on this machine, and how to fix the rest",
-    .examples = "A check is ok, absent (no such hardware or software here) or failed. The exit status is 0 for all three.",
+    .examples =
+        "A check is ok, absent (no such hardware or software here) or failed. The exit status is 0 for all three.",
     .run = doctor_run};

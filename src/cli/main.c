@@ -5,9 +5,11 @@
 
 static const struct command *const commands[] = {
     &record_command,
+    &report_command,
     &annotate_command,
     &code_command,
     &import_command,
+    &doctor_command,
 };
 
 static void print_usage(FILE *stream) {

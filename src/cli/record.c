@@ -4,11 +4,16 @@
 #include "cli/program.h"
 #include "guest/guest.h"
 #include "guest/options.h"
+#include "output/report.h"
 #include "output/terminal.h"
 #include "recording/seal.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>
+
+enum {
+    SUMMARY_ROWS = 10
+};
 
 static struct {
     char *output, *launch_skip, *launch_count;
@@ -102,6 +107,21 @@ static int supervise(struct run *run, GError **error) {
     return status;
 }
 
+static bool print_summary(const struct folder *folder, GError **error) {
+    const struct report_request request = {
+        .view = "kernel", .range = ALL_TIME, .top = SUMMARY_ROWS, .saved_as = folder->name};
+    OWNED(recording) recording = recording_open((const char *[]){folder->path, NULL}, error);
+    OWNED(report) report = recording ? report_new(recording, request, error) : NULL;
+    return report && table_format.write(report, stderr, error);
+}
+
+static void conclude(const struct run *run, GError **error) {
+    g_autoptr(GError) unsealed = NULL;
+    if (!seal_folder(run->folder->path, &unsealed))
+        terminal_line(stderr, "kerntap: %s", unsealed->message);
+    print_summary(run->folder, error);
+}
+
 static int record_run(GOptionContext *context, char ***arguments, GError **error) {
     CLEANUP(run_free) struct run run = {.environment = g_get_environ(), .guest_options = g_string_new(NULL)};
     if (!read_options(&run, context, arguments, error))
@@ -114,7 +134,7 @@ static int record_run(GOptionContext *context, char ***arguments, GError **error
     const int status = supervise(&run, error);
     /* From here on, whatever fails, the exit status is the program's. */
     if (!*error)
-        seal_folder(run.folder->path, error);
+        conclude(&run, error);
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 

@@ -23,7 +23,8 @@ static bool read_options(GOptionContext *context, char ***arguments, struct repo
         {"top", 0, 0, G_OPTION_ARG_FILENAME, &given.top, "Show only the first rows", "N"},
         {"sort", 0, 0, G_OPTION_ARG_FILENAME, &given.sort,
          "Order by time, launches, mean, max, name, dram, occupancy, a metric, …", "KEY"},
-        {"from", 0, 0, G_OPTION_ARG_FILENAME, &given.from, "Leave out what starts before this time into the run", "TIME"},
+        {"from", 0, 0, G_OPTION_ARG_FILENAME, &given.from, "Leave out what starts before this time into the run",
+         "TIME"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &given.to, "Leave out what starts at or after it", "TIME"},
         {0}};
     unsigned view = 0, format_index = 0;
@@ -57,13 +58,12 @@ static int report_run(GOptionContext *context, char ***arguments, GError **error
     return write_report(context, arguments, error) ? EXIT_SUCCESS : EXIT_ERROR;
 }
 
-const struct command report_command = {
-    .name = "report",
-    .operands = "[RECORDING…]",
-    .summary = "Show a recording's kernels, their counters, and what limits them",
-    .examples = "Examples:\n"
-                "  kerntap report\n"
-                "  kerntap report before.ktap -k softmax --by site\n"
-                "  kerntap report --from 30s --format json -o steady.json\n\n"
-                "With no recording it reads kerntap.ktap. Several are merged.",
-    .run = report_run};
+const struct command report_command = {.name = "report",
+                                       .operands = "[RECORDING…]",
+                                       .summary = "Show a recording's kernels, their counters, and what limits them",
+                                       .examples = "Examples:\n"
+                                                   "  kerntap report\n"
+                                                   "  kerntap report before.ktap -k softmax --by site\n"
+                                                   "  kerntap report --from 30s --format json -o steady.json\n\n"
+                                                   "With no recording it reads kerntap.ktap. Several are merged.",
+                                       .run = report_run};

@@ -180,7 +180,8 @@ void csv_statistics_headings(struct csv *csv, const struct profile *profile) {
     csv_text(csv, "launches");
     for (size_t i = 0; i < G_N_ELEMENTS(time_names); i++)
         csv_text(csv, time_names[i]);
-    csv_texts(csv, (const char *[]){"untimed_launches", "serialised_launches", "estimated_total_ns", "time_share", "limit", "theoretical_occupancy", "achieved_occupancy", NULL});
+    csv_texts(csv, (const char *[]){"untimed_launches", "serialised_launches", "estimated_total_ns", "time_share",
+                                    "limit", "theoretical_occupancy", "achieved_occupancy", NULL});
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         g_autofree char *name = g_strconcat(resource_names[resource], "_share", NULL);
         csv_text(csv, name);

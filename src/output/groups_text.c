@@ -105,7 +105,8 @@ static void add_traffic(struct group_table *table, struct group *group) {
         sum.value += part ? part->value : 0;
         sum.margin += part ? part->margin : 0;
     }
-    const bool is_known = sum.state == READING_KNOWN || (sum.state == READING_UNRESOLVED && sum.margin <= sum.value / 4);
+    const bool is_known =
+        sum.state == READING_KNOWN || (sum.state == READING_UNRESOLVED && sum.margin <= sum.value / 4);
     text_table_add(table->text, "%s",
                    is_known ? units_bytes(rint(sum.value)).text
                             : mark_if(table, sum.state == READING_UNRESOLVED, MARK_UNRESOLVED, "?"));
@@ -170,9 +171,10 @@ void group_table_print(const struct group_table *table, unsigned more_count, FIL
 
 static void add_reading(struct text_table *table, const struct metric *metric, const struct reading *reading) {
     const bool is_known = reading->state == READING_KNOWN;
-    g_autofree char *value = reading->method ? value_describe(reading->value)
-                                             : g_strdup_printf("%s ±%.0f%%", units_scaled(reading->value).text,
-                                                               reading->value ? 100 * reading->margin / reading->value : 0);
+    g_autofree char *value = reading->method
+                                 ? value_describe(reading->value)
+                                 : g_strdup_printf("%s ±%.0f%%", units_scaled(reading->value).text,
+                                                   reading->value ? 100 * reading->margin / reading->value : 0);
     text_table_add(table, "    %s", metric->name);
     text_table_add(table, "%s", is_known ? value : reading->state == READING_MISSING ? "missing" : "unresolved");
     text_table_add(table, "%s", is_known ? metric->unit : "");

@@ -78,7 +78,8 @@ struct report *report_new(struct recording *recording, struct report_request req
                               .views = g_ptr_array_new()};
     report->health = health_new(report->profile);
     report->kernels = report_groups(report, BY_KERNEL);
-    if (!choose_views(report, error) || (!report->has_other_data && !report_check_filter(report, request.filter, error)))
+    if (!choose_views(report, error) ||
+        (!report->has_other_data && !report_check_filter(report, request.filter, error)))
         return NULL;
     return g_steal_pointer(&report);
 }

@@ -25,21 +25,21 @@ static char *describe_devices(const struct profile *profile) {
 }
 
 static const char *describe_health(const struct health *health) {
-    return health->is_damaged       ? "recording damaged"
-           : health->is_cut_short   ? "cut short"
+    return health->is_damaged        ? "recording damaged"
+           : health->is_cut_short    ? "cut short"
            : health->losses->len > 0 ? "data lost"
-                                    : "nothing lost";
+                                     : "nothing lost";
 }
 
 static void print_heading(const struct report *report, FILE *stream) {
     const struct profile *profile = report->profile;
     const struct activity activity = profile_activity(profile);
     g_autofree char *devices = describe_devices(profile);
-    g_autofree char *time =
-        activity_span_ns(&activity)
-            ? g_strdup_printf(" in %s, GPU busy %.0f%%", units_time((double)(activity.last_ns - activity.first_ns)).text,
-                              100 * (double)activity.busy_ns / (double)activity_span_ns(&activity))
-            : NULL;
+    g_autofree char *time = activity_span_ns(&activity)
+                                ? g_strdup_printf(" in %s, GPU busy %.0f%%",
+                                                  units_time((double)(activity.last_ns - activity.first_ns)).text,
+                                                  100 * (double)activity.busy_ns / (double)activity_span_ns(&activity))
+                                : NULL;
     terminal_line(stream, "kerntap: %s, %s kernel%s%s, %s", devices, units_count(profile->kernel_count).text,
                   units_plural(profile->kernel_count), time ?: "", describe_health(report->health));
 }

@@ -37,7 +37,8 @@ static void print_unmeasured(const struct report *report, FILE *stream) {
 static void print_kernels(const struct report *report, FILE *stream) {
     const GPtrArray *kernels = report->kernels;
     const unsigned count = report_row_count(report, kernels->len);
-    CLEANUP(group_table_free) struct group_table table = group_table_new(report, stream, (const char *[]){"kernel", NULL});
+    CLEANUP(group_table_free)
+    struct group_table table = group_table_new(report, stream, (const char *[]){"kernel", NULL});
     for (unsigned i = 0; i < count; i++) {
         group_table_add(&table, kernels->pdata[i]);
         text_table_add(table.text, "%s", name_of(kernels->pdata[i]));
@@ -51,7 +52,8 @@ static void print_kernels(const struct report *report, FILE *stream) {
 
 static void print_copies(const struct report *report, const GPtrArray *copies, FILE *stream) {
     OWNED(text_table) table = text_table_new((const char *[]){"    total", "count", "size", "speed", "copy", NULL});
-    const unsigned count = report_row_count(report, report->request.saved_as ? MIN(copies->len, MAX_SUMMARY_COPIES) : copies->len);
+    const unsigned count =
+        report_row_count(report, report->request.saved_as ? MIN(copies->len, MAX_SUMMARY_COPIES) : copies->len);
     for (unsigned i = 0; i < count; i++) {
         const struct group *group = copies->pdata[i];
         const char *mark = group->is_estimated ? "~" : "";

@@ -16,9 +16,9 @@ enum {
 struct printer {
     const struct report *report;
     FILE *stream;
-    uint64_t count;     /* of the rows so far */
-    GPtrArray *names;   /* for the table, by kernel index: shortened when first needed */
-    GPtrArray *events;  /* for CSV: the names that have columns */
+    uint64_t count;    /* of the rows so far */
+    GPtrArray *names;  /* for the table, by kernel index: shortened when first needed */
+    GPtrArray *events; /* for CSV: the names that have columns */
 };
 
 typedef void row_function(struct printer *printer, const struct launch *launch);
@@ -128,8 +128,8 @@ static void print_row(struct printer *printer, const struct launch *launch) {
     if (!*name)
         *name = terminal_shorten(launch->shape->kernel->name,
                                  MAX(terminal_width(stream), COLUMNS_WIDTH + MIN_NAME_WIDTH) - COLUMNS_WIDTH);
-    g_autofree char *time = g_strconcat(launch_is_serialised(launch) ? "*" : "",
-                                        units_time((double)launch->row->duration_ns).text, NULL);
+    g_autofree char *time =
+        g_strconcat(launch_is_serialised(launch) ? "*" : "", units_time((double)launch->row->duration_ns).text, NULL);
     g_autofree char *grid = dimensions_describe(shape->grid_x, shape->grid_y, shape->grid_z);
     g_autofree char *block = dimensions_describe(shape->block_x, shape->block_y, shape->block_z);
     if (launch->is_timed)
@@ -270,7 +270,8 @@ static GPtrArray *list_events(const struct recording *recording) {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     POINTERS_FOREACH(recording->parts, struct part, part)
         PART_FOREACH(part, event, row)
-            if (names->len < MAX_EVENT_COLUMNS && !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, NULL))
+            if (names->len < MAX_EVENT_COLUMNS &&
+                !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, NULL))
                 g_ptr_array_add(names, g_strdup(row->name));
     return names;
 }

@@ -8,7 +8,8 @@ static void print_table(const struct report *report, FILE *stream) {
     g_autoptr(GPtrArray) processes = report_groups(report, BY_PROCESS);
     const unsigned count = report_row_count(report, processes->len);
     CLEANUP(group_table_free)
-    struct group_table table = group_table_new(report, stream, (const char *[]){"rank", "pid", "<host", "command", NULL});
+    struct group_table table =
+        group_table_new(report, stream, (const char *[]){"rank", "pid", "<host", "command", NULL});
     for (unsigned i = 0; i < count; i++) {
         const struct process_row *process = &group_first(processes->pdata[i])->part->process;
         group_table_add(&table, processes->pdata[i]);

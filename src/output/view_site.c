@@ -10,7 +10,8 @@ enum {
 
 static char *describe_place(const struct cell *cell, unsigned width) {
     if (cell->graph_node)
-        return g_strdup_printf("graph %" PRIu64 " node %" PRIu64, cell->graph_node >> 32, cell->graph_node & UINT32_MAX);
+        return g_strdup_printf("graph %" PRIu64 " node %" PRIu64, cell->graph_node >> 32,
+                               cell->graph_node & UINT32_MAX);
     return cell->previous ? terminal_shorten(cell->previous->name, width) : g_strdup("");
 }
 
@@ -24,7 +25,8 @@ static void print_table(const struct report *report, FILE *stream) {
     g_autoptr(GPtrArray) sites = report_groups(report, BY_SITE);
     const unsigned count = report_row_count(report, sites->len);
     CLEANUP(group_table_free)
-    struct group_table table = group_table_new(report, stream, (const char *[]){"grid / block", "<after", "kernel", NULL});
+    struct group_table table =
+        group_table_new(report, stream, (const char *[]){"grid / block", "<after", "kernel", NULL});
     for (unsigned i = 0; i < count; i++) {
         const struct cell *cell = group_first(sites->pdata[i]);
         g_autofree char *grid = describe_grid(&cell->shape->row), *place = describe_place(cell, PLACE_WIDTH);
