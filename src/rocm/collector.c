@@ -19,9 +19,14 @@ enum phase {
 
 static struct {
     pthread_mutex_t lock;
-    enum phase phase;
+    _Atomic enum phase phase;
     bool has_started, has_ended;
 } collector = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static struct {
+    pthread_mutex_t lock; /* taken before the collector's */
+    uint64_t later_count;
+} users = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 struct journal *collector_lock(void) {
     struct journal *journal = guest_journal();
@@ -64,7 +69,7 @@ static void collect(bool last) {
     dispatches_harvest(journal, HARVEST_ALL);
     dispatches_report(journal);
     if (last) {
-        dispatches_give_up(journal, "they were still running when the program ended");
+        dispatches_give_up(journal, ENDED_TOO_SOON);
         warn_of_gaps(journal);
     }
 }
@@ -74,7 +79,7 @@ __attribute__((destructor)) static void collect_stragglers(void) {
     COLLECTOR_LOCK(journal);
     if (journal && collector.has_ended) {
         dispatches_harvest(journal, HARVEST_ALL);
-        dispatches_give_up(journal, "they were still running when the program ended");
+        dispatches_give_up(journal, ENDED_TOO_SOON);
     }
 }
 
@@ -105,33 +110,51 @@ static bool begin_shutdown(void) {
     return journal;
 }
 
-/* Only the last of several calls shuts the runtime down, and ROCr tells no tool of rocprofiler-sdk which one that is.
- * The lock is not held meanwhile, because ROCr waits for a thread of its own that may be in one of our hooks. */
-static hsa_status_t on_shut_down(void) {
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-    if (!guest_journal())
-        return hsa.shut_down();
-    pthread_mutex_lock(&one_at_a_time);
-    __typeof__(hsa_system_get_info) *const ask = hsa.system_get_info;
+/* The lock is not held meanwhile, because ROCr waits for a thread of its own that may be in one of our hooks. */
+static hsa_status_t shut_down_perhaps(void) {
     const bool has_begun = begin_shutdown();
     const hsa_status_t status = hsa.shut_down();
-    if (has_begun) {
-        KEEP_ERRNO;
-        uint16_t version;
-        pthread_mutex_lock(&collector.lock);
-        if (collector.phase == SHUTTING_DOWN && ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == HSA_STATUS_SUCCESS)
-            collector.phase = ATTACHED;
-        if (collector.phase == SHUTTING_DOWN)
-            finish_shutdown(guest_journal());
-        collector_unlock(&(struct journal *){guest_journal()});
-    }
-    pthread_mutex_unlock(&one_at_a_time);
+    if (!has_begun)
+        return status;
+    KEEP_ERRNO;
+    uint16_t version;
+    pthread_mutex_lock(&collector.lock);
+    if (collector.phase == SHUTTING_DOWN && hsa.system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == 0)
+        collector.phase = ATTACHED;
+    if (collector.phase == SHUTTING_DOWN)
+        finish_shutdown(guest_journal());
+    collector_unlock(&(struct journal *){guest_journal()});
+    return status;
+}
+
+/* ROCr counts its users, and tells no tool of rocprofiler-sdk when the last one leaves. We count those that we see
+ * come, so that their leaving does not interrupt the recording of other threads. */
+static hsa_status_t on_init(void) {
+    if (!guest_journal())
+        return hsa.init();
+    pthread_mutex_lock(&users.lock);
+    const bool was_attached = collector.phase == ATTACHED;
+    const hsa_status_t status = hsa.init();
+    users.later_count += was_attached && status == HSA_STATUS_SUCCESS;
+    pthread_mutex_unlock(&users.lock);
+    return status;
+}
+
+static hsa_status_t on_shut_down(void) {
+    if (!guest_journal())
+        return hsa.shut_down();
+    pthread_mutex_lock(&users.lock);
+    const hsa_status_t status = users.later_count ? hsa.shut_down() : shut_down_perhaps();
+    users.later_count -= users.later_count > 0;
+    pthread_mutex_unlock(&users.lock);
     return status;
 }
 
 static bool start(void) {
     if (collector.has_started) {
         pthread_mutex_init(&collector.lock, NULL);
+        pthread_mutex_init(&users.lock, NULL);
+        users.later_count = 0;
         forget(AFTER_FORK);
     }
     collector.has_started = true;
@@ -153,6 +176,7 @@ static bool attach(struct journal *journal, struct hsa_tables *tables) {
     queues_attach();
     signal_times_attach();
     thread_trace_attach(journal);
+    RUNTIME_HOOK(init, on_init);
     RUNTIME_HOOK(shut_down, on_shut_down);
     collector.phase = ATTACHED;
     return true;

@@ -7,6 +7,8 @@
 #include "guest/guest.h"
 #include "rocm/runtime.h"
 
+#define ENDED_TOO_SOON "they were still running when the program ended" /* the cause of a loss */
+
 /* Both entry points end here, perhaps with the same tables. False when the collector stands down. */
 bool collector_attach(struct hsa_tables *tables);
 

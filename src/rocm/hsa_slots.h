@@ -5,6 +5,7 @@
 
 /* clang-format off */
 #define HSA_FUNCTIONS(X) \
+    X(core, 0, init) \
     X(core, 1, shut_down) \
     X(core, 2, system_get_info) \
     X(core, 5, iterate_agents) \

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A program may launch ever new grids. Past this we forget the known shapes, which only costs repeated rows. */
-#define MAX_SHAPES_BYTES (8 << 20)
+#define MAX_SHAPES_BYTES (2 << 20)
 
 static struct {
     struct intern names, shapes;

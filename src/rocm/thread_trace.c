@@ -245,7 +245,7 @@ static void unlist(const struct trace *trace) {
 
 void trace_finish(struct journal *journal, struct trace *trace, const struct launch_row *launch) {
     if (tracer.is_exiting) {
-        trace_abandon(journal, trace, "they were still running when the program ended");
+        trace_abandon(journal, trace, ENDED_TOO_SOON);
         return;
     }
     const struct uints ids = {(const uint64_t *)trace->code_objects.data, trace->code_objects.size / sizeof(uint64_t)};
