@@ -270,13 +270,23 @@ const char *origins_thread_name(struct origins *origins, struct part *part, uint
     return g_hash_table_lookup(tables_of(origins, part)->thread_names, GSIZE_TO_POINTER(thread));
 }
 
+/* nvcc makes a host function of the kernel's name, which calls a __device_stub_. Where it is inlined, the name may lack
+ * its namespace and arguments. */
+static bool is_stub(const struct place *place, const struct place *callee, const char *kernel_name) {
+    if (place->kind != FRAME_NATIVE || !kernel_name)
+        return false;
+    const char *found = strstr(kernel_name, place->name);
+    if (!found || (found > kernel_name && !strchr(" :", found[-1])))
+        return false;
+    const char after = found[strlen(place->name)];
+    return (found == kernel_name && !after) ||
+           (strchr("(<", after) && callee && strstr(callee->name, "__device_stub_"));
+}
+
 const struct place *origin_users_place(const struct origin_path *stack, const char *kernel_name) {
-    for (; stack; stack = stack->parent) {
-        const struct place *place = stack->place;
-        const bool is_stub = place->kind == FRAME_NATIVE && kernel_name && g_str_equal(place->name, kernel_name);
-        if (place->is_users && !is_stub)
-            return place;
-    }
+    for (const struct place *callee = NULL; stack; callee = stack->place, stack = stack->parent)
+        if (stack->place->is_users && !is_stub(stack->place, callee, kernel_name))
+            return stack->place;
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/profile.h"
 
+#include "analysis/gaps.h"
 #include "analysis/keys.h"
 #include "analysis/launches.h"
 #include "base/macros.h"
@@ -137,6 +138,8 @@ static void add_activity(struct builder *builder, struct activity *activity, con
         activity->first_ns = activity->last_ns = start_ns;
     const uint64_t gap_ns = visible_ns(blind, activity->last_ns, start_ns);
     activity->idle_ns += gap_ns;
+    if (gap_ns && builder->profile->gaps)
+        gaps_add(builder->profile->gaps, launch, start_ns - gap_ns, gap_ns);
     if (gap_ns > activity->longest_gap_ns) {
         activity->longest_gap_ns = gap_ns;
         activity->longest_gap_start_ns = activity->last_ns;
@@ -208,6 +211,8 @@ static void end_cluster(struct builder *builder, const struct cluster *cluster) 
         struct process_state *process = &builder->processes[part->index];
         if (profile->catalog->parts[part->index].metrics->len && !process->has_replayed)
             profile->unmeasured_in_graphs += process->graph_kernel_count;
+        if (profile->gaps)
+            gaps_leave_part(profile->gaps, part);
         g_free(process->last_cells);
         g_hash_table_unref(process->streams);
     }
@@ -297,7 +302,8 @@ struct profile *profile_new(struct recording *recording, struct time_range range
                                 .range = range,
                                 .cells = g_ptr_array_new_with_free_func(cell_free),
                                 .activity = g_new0(struct activity, device_count),
-                                .coverage = g_new0(struct coverage, part_count)};
+                                .coverage = g_new0(struct coverage, part_count),
+                                .gaps = detail & DETAIL_GAPS ? gaps_new(recording) : NULL};
     g_autofree struct process_state *processes = g_new0(struct process_state, part_count);
     g_autofree struct blind_time *blind = g_new0(struct blind_time, device_count);
     g_autofree uint64_t *kernels_end_ns = g_new0(uint64_t, device_count);
@@ -321,6 +327,7 @@ void profile_free(struct profile *profile) {
         g_clear_pointer(&profile->activity[i].sampling, sampling_free);
     g_free(profile->activity);
     g_free(profile->coverage);
+    g_clear_pointer(&profile->gaps, gaps_free);
     g_ptr_array_unref(profile->cells);
     catalog_free(profile->catalog);
     g_free(profile);

@@ -13,7 +13,8 @@ enum profile_detail {
     DETAIL_SITES = 1,  /* implied where counters were measured exactly */
     DETAIL_RANGES = 2, /* by launch.range */
     DETAIL_STACKS = 4, /* by launch.stack */
-    DETAIL_NO_SAMPLES = 8
+    DETAIL_NO_SAMPLES = 8,
+    DETAIL_GAPS = 16 /* notes what the CPU did in each gap */
 };
 
 /* The exact measurements of one metric at one site. */
@@ -58,6 +59,7 @@ struct profile {
     GPtrArray *cells;              /* struct cell */
     struct activity *activity;     /* by device index */
     struct coverage *coverage;     /* by part index */
+    struct gaps *gaps;             /* with DETAIL_GAPS */
     uint64_t kernel_count;         /* launches of kernels */
     uint64_t copy_count;           /* copies and memsets */
     uint64_t untimed_count;        /* of both */

@@ -3,6 +3,7 @@
 #include "cli/options.h"
 
 const struct backend *const backends[] = {
+    &origin_backend,
     &rocm_backend,
     NULL,
 };

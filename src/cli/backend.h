@@ -50,6 +50,7 @@ struct backend {
     void (*diagnose)(GArray *checks);
 };
 
+extern const struct backend origin_backend;
 extern const struct backend rocm_backend;
 
 /* Ends with NULL. */

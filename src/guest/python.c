@@ -46,7 +46,7 @@ enum {
 
 static struct {
     _Atomic(const struct layout *) layout;
-    _Atomic bool is_found;
+    _Atomic bool is_found, is_foreign_refused;
     char version[32];
     void *(*thread_state)(void);
     int (*is_finalizing)(void);
@@ -82,6 +82,10 @@ const char *python_unknown_version(void) {
     return python.is_found && !python.layout ? python.version : NULL;
 }
 
+bool python_is_foreign_refused(void) {
+    return python.is_foreign_refused;
+}
+
 /* An interpreter that shuts down frees the frames of its daemon threads. */
 uintptr_t python_thread_self(void) {
     return python.layout && !python.is_finalizing() ? (uintptr_t)python.thread_state() : 0;
@@ -91,7 +95,10 @@ static bool read_bytes(bool is_foreign, uintptr_t address, void *data, size_t si
     if (!is_foreign)
         return memcpy(data, (const void *)address, size);
     const struct iovec local = {data, size}, remote = {(void *)address, size};
-    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
+    const ssize_t count = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
+    if (count < 0 && (errno == EPERM || errno == ENOSYS))
+        python.is_foreign_refused = true;
+    return count == (ssize_t)size;
 }
 
 /* A member of up to 8 bytes. It is 0 when the object is NULL or cannot be read. */

@@ -27,6 +27,8 @@ struct python_place {
 void python_look(void);
 /* The version of an interpreter that is there and cannot be read, or NULL. */
 const char *python_unknown_version(void);
+/* Whether the system has forbidden reading another thread's frames. */
+bool python_is_foreign_refused(void);
 /* The calling thread's PyThreadState, or 0. */
 uintptr_t python_thread_self(void);
 

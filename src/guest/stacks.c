@@ -203,15 +203,24 @@ uint32_t stacks_capture(struct origin_thread *thread, struct unwind_registers st
     return memo_get(&reader->stacks, hash) ?: memo_put(&reader->stacks, hash, build_path(reader, root));
 }
 
+static bool is_news(bool is_so, bool *is_told) {
+    const bool is_new = is_so && !*is_told;
+    *is_told |= is_so;
+    return is_new;
+}
+
 void stacks_maintain(bool last) {
-    static bool has_warned_of_python, has_warned_of_native;
+    static bool is_told[3];
     modules_check();
     /* The program may be exiting with the loader's lock held. */
     if (!last)
         python_look();
-    if (!has_warned_of_python && (has_warned_of_python = python_unknown_version()))
+    if (is_news(python_unknown_version(), &is_told[0]))
         guest_warn("launch stacks hold only native frames: this is Python %s, and kerntap reads CPython 3.10 to 3.13.",
                    python_unknown_version());
-    if (!has_warned_of_native && (has_warned_of_native = !modules_are_supported()))
+    if (is_news(!modules_are_supported(), &is_told[1]))
         guest_warn("launch stacks hold no native frames: those need a kerntap built with glibc 2.35 or later.");
+    if (is_news(python_is_foreign_refused(), &is_told[2]))
+        guest_warn("the stacks of PyTorch's backward pass do not lead to the call of backward(): this system forbids "
+                   "process_vm_readv.");
 }

@@ -1,5 +1,6 @@
 /* Groups for programs: JSON and CSV, which have the same names for the same things. */
 #include "output/groups.h"
+#include "output/origin_rows.h"
 
 #include <math.h>
 
@@ -160,6 +161,7 @@ void json_add_groups(const struct report *report, json_object *parent, const cha
             json_add_uint(object, "bytes", group->size_bytes);
         } else {
             json_add_statistics(object, group);
+            json_add_launch_lines(report, object, group);
         }
     }
 }

@@ -13,6 +13,9 @@ static const struct view *const views[] = {
     &kernel_view,
     &site_view,
     &launch_view,
+    &range_view,
+    &launch_stack_view,
+    &idle_view,
     &process_view,
 };
 
@@ -49,6 +52,7 @@ void report_free(struct report *report) {
     g_ptr_array_unref(report->views);
     g_clear_pointer(&report->kernels, g_ptr_array_unref);
     health_free(report->health);
+    origins_free(report->origins);
     profile_free(report->profile);
     g_free(report);
 }
@@ -75,6 +79,7 @@ struct report *report_new(struct recording *recording, struct report_request req
     *report = (struct report){.request = request,
                               .recording = recording,
                               .profile = profile_new(recording, request.range, request.detail),
+                              .origins = origins_new(recording),
                               .views = g_ptr_array_new()};
     report->health = health_new(report->profile);
     report->kernels = report_groups(report, BY_KERNEL);
@@ -116,6 +121,8 @@ GPtrArray *report_warnings(const struct report *report) {
     ARRAY_FOREACH(health->losses, const struct loss_row, loss)
         g_ptr_array_add(lines, loss_describe(loss));
     POINTERS_FOREACH(health->warnings, const char, warning)
+        g_ptr_array_add(lines, g_strdup(warning));
+    POINTERS_FOREACH(origins_warnings(report->origins), const char, warning)
         g_ptr_array_add(lines, g_strdup(warning));
     return lines;
 }

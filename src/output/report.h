@@ -6,6 +6,7 @@
 
 #include "analysis/group.h"
 #include "analysis/health.h"
+#include "analysis/origins.h"
 #include "output/json.h"
 
 struct report_request {
@@ -22,6 +23,7 @@ struct report {
     struct report_request request;
     struct recording *recording;
     struct profile *profile;
+    struct origins *origins;
     struct health *health; /* views may add warnings */
     GPtrArray *kernels;    /* struct group: all that match the filter, in the order asked for */
     GPtrArray *views;      /* struct view: those with the name asked for that have data */
@@ -52,6 +54,7 @@ struct report_format {
 };
 
 extern const struct view kernel_view, site_view, launch_view, process_view;
+extern const struct view range_view, launch_stack_view, idle_view;
 extern const struct report_format table_format, json_format, csv_format;
 
 /* Each name once. The caller frees the list with g_free, but not the names. */

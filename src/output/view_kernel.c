@@ -1,7 +1,7 @@
 /* `report --by kernel`, and the summary: the kernels, the copies, the idle time and the findings. */
 #include "analysis/units.h"
 #include "base/macros.h"
-#include "output/groups.h"
+#include "output/origin_rows.h"
 
 #include <math.h>
 
@@ -37,10 +37,15 @@ static void print_unmeasured(const struct report *report, FILE *stream) {
 static void print_kernels(const struct report *report, FILE *stream) {
     const GPtrArray *kernels = report->kernels;
     const unsigned count = report_row_count(report, kernels->len);
+    const char *const headings[] = {"<launched at", "kernel", NULL};
+    const bool has_lines = profile_has_stacks(report->profile);
     CLEANUP(group_table_free)
-    struct group_table table = group_table_new(report, stream, (const char *[]){"kernel", NULL});
+    struct group_table table = group_table_new(report, stream, headings + !has_lines);
     for (unsigned i = 0; i < count; i++) {
         group_table_add(&table, kernels->pdata[i]);
+        g_autofree char *lines = has_lines ? launch_lines_describe(report, kernels->pdata[i]) : NULL;
+        if (lines)
+            text_table_add(table.text, "%s", lines);
         text_table_add(table.text, "%s", name_of(kernels->pdata[i]));
     }
     group_table_print(&table, kernels->len - count, stream);
@@ -95,6 +100,7 @@ static void print_table(const struct report *report, FILE *stream) {
     if (copies->len)
         print_copies(report, copies, stream);
     print_idle_time(report, stream);
+    idle_print_summary(report, stream);
     g_autoptr(GArray) findings = findings_list(report->profile, report->kernels);
     ARRAY_FOREACH(findings, const struct finding, finding) {
         g_autofree char *text = finding_describe(finding);
@@ -115,4 +121,8 @@ static void print_csv(const struct report *report, FILE *stream) {
     }
 }
 
-const struct view kernel_view = {.name = "kernel", .print_table = print_table, .print_csv = print_csv};
+const struct view kernel_view = {.name = "kernel",
+                                 .detail = DETAIL_STACKS | DETAIL_GAPS,
+                                 .print_table = print_table,
+                                 .print_csv = print_csv,
+                                 .add_json = idle_add_json};

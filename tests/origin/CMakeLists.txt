@@ -18,6 +18,6 @@ if(NVTX_INCLUDE)
   target_link_libraries(origin_ranges_program PRIVATE kerntap-probe Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 
-add_library(test_traced STATIC traced.c)
+add_library(test_traced STATIC traced.c training.c)
 target_link_libraries(test_traced PUBLIC test_support)
 kerntap_tests(test_traced)

@@ -96,7 +96,7 @@ static void check_autograd(const char *python) {
     assert_contains(traced.stacks, "/_engine_run_backward (graph.py:3)/(autograd thread)/");
 }
 
-/* The system's interpreter, and those in .deps/python3.N: docs/origins.md says how to get them. */
+/* The system's interpreter, and those that scripts/install-dependencies puts in .deps/. */
 TEST(python_frames_are_the_interpreters_own) {
     glob_t found;
     glob("{/usr/bin/python3," SOURCE_DIR "/.deps/python3.*/bin/python3}", GLOB_BRACE, NULL, &found);
