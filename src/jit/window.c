@@ -32,7 +32,9 @@ void kerntap_window_open(struct window *window, int fd) {
     if (create_staging_file(&window->staging_file) &&
         (window->staging = map_shared(window->staging_file.fd, STAGING_BYTES)))
         window->mapping = map_shared(fd, window->end);
-    if (!window->mapping)
+    if (window->mapping)
+        fcntl(window->staging_file.fd, F_SETFL, O_NOATIME); /* only for speed */
+    else
         kerntap_window_close(window);
 }
 
