@@ -38,11 +38,22 @@ int kerntap_dump_find_root(char root[PATH_MAX]) {
     return realpath(path, root) ? 0 : -errno;
 }
 
+/* Today in UTC, as YYYYMMDD. gmtime takes a lock, which in a child of fork may be held for ever. */
+static int date_number(void) {
+    int day = (int)(time(NULL) / 86400), year = 1970, month = 0;
+    for (;;) {
+        const bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        const int days = (int[]){31, 28 + is_leap, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}[month];
+        if (day < days)
+            return year * 10000 + (month + 1) * 100 + day + 1;
+        day -= days;
+        month = (month + 1) % 12;
+        year += month == 0;
+    }
+}
+
 static int create_folder(char folder[PATH_MAX], const char *root) {
-    struct tm today = {0};
-    gmtime_r(&(time_t){time(NULL)}, &today);
-    if (snprintf(folder, PATH_MAX, "%s/kerntap-jit-%04d%02d%02d-XXXXXX", root, today.tm_year + 1900, today.tm_mon + 1,
-                 today.tm_mday) >= PATH_MAX)
+    if (snprintf(folder, PATH_MAX, "%s/kerntap-jit-%d-XXXXXX", root, date_number()) >= PATH_MAX)
         return -ENAMETOOLONG;
     return mkdtemp(folder) ? 0 : -errno;
 }
@@ -141,7 +152,7 @@ int kerntap_dump_append(struct dump_file *dump, uint64_t time, size_t size, reco
     int status = reserve(dump, dump->end + piece_size);
     if (status != 0)
         return status;
-    uint8_t *staged = kerntap_window_stage(&dump->window, piece_size);
+    uint8_t *staged = kerntap_window_stage(&dump->window, dump->end, piece_size);
     AUTO_FREE uint8_t *allocated = staged ? NULL : malloc(piece_size);
     uint8_t *piece = staged ?: allocated;
     if (!piece)

@@ -18,16 +18,16 @@ enum {
 struct window {
     struct held_file staging_file;
     uint8_t *staging;
+    size_t staging_size;
     uint8_t *mapping; /* of the file from `start` to `end` */
     uint64_t start, end;
-    uint64_t pieces;
 };
 
 void kerntap_window_open(struct window *window, int fd);
 /* Maps the file from `from`, which never decreases, to `to`. */
 void kerntap_window_slide(struct window *window, uint64_t from, uint64_t to);
-/* Where to build a piece of this size, or NULL. */
-uint8_t *kerntap_window_stage(const struct window *window, size_t size);
+/* Where to build the piece of this size for this offset, or NULL. */
+uint8_t *kerntap_window_stage(const struct window *window, uint64_t offset, size_t size);
 /* Puts the staged piece into the file. After a failure, that range of the file may hold anything. */
-bool kerntap_window_commit(struct window *window, uint64_t offset, size_t size);
+bool kerntap_window_commit(const struct window *window, uint64_t offset, size_t size);
 void kerntap_window_close(struct window *window);
