@@ -39,12 +39,13 @@ struct journal *collector_lock(void) {
     return NULL;
 }
 
-/* HIP unloads its code in exit handlers that run after ours, when the guest's thread no longer writes. */
+/* HIP unloads its code in exit handlers that run after ours, when the guest's thread no longer writes. Rows that no
+ * ending follows would read as a process that was cut short. */
 void collector_unlock(struct journal *const *journal) {
     if (!*journal)
         return;
     if (collector.has_ended)
-        journal_flush(*journal);
+        journal_end(*journal, 0, 0);
     pthread_mutex_unlock(&collector.lock);
 }
 

@@ -1,10 +1,15 @@
-/* Compiles a kernel with hipRTC and runs it 5 times directly, 3 times 2 through a graph and once between events.
+/* Compiles a kernel with hipRTC. `hip_program graph` runs it 5 times directly, 3 times 2 through a graph and once
+ * between events. `hip_program workers` forks 2 workers, whose 8 threads each run it 500 times.
  *
  * conda-forge's HIP has no headers, so the functions are declared here. */
 #include "rocm/fake_gpu.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 int hiprtcCreateProgram(void **program, const char *source, const char *name, int, void *, void *);
 int hiprtcCompileProgram(void *program, int, void *);
@@ -44,11 +49,8 @@ static void *load(void) {
     return module;
 }
 
-int main(void) {
-    void *module, *kernel, *stream, *memory, *graph, *instance, *start, *stop;
-    CHECK(hipInit(0));
-    module = load();
-    CHECK(hipModuleGetFunction(&kernel, module, "_Z5scalellPf"));
+static void run_graph(void *kernel) {
+    void *stream, *memory, *graph, *instance, *start, *stop;
     CHECK(hipStreamCreate(&stream));
     CHECK(hipMalloc(&memory, 4096));
     CHECK(hipMemsetAsync(memory, 0, 4096, stream));
@@ -70,5 +72,44 @@ int main(void) {
     float milliseconds;
     CHECK(hipEventElapsedTime(&milliseconds, start, stop));
     printf("%f\n", milliseconds);
+}
+
+static void *launch_many(void *kernel) {
+    void *stream;
+    CHECK(hipStreamCreate(&stream));
+    struct fake_arguments fake = {FAKE_MAGIC, 5000, NULL};
+    void *arguments[] = {&fake.magic, &fake.duration_ns, &fake.gate};
+    for (int i = 0; i < 500; i++)
+        CHECK(hipModuleLaunchKernel(kernel, 8, 1, 1, 64, 1, 1, 0, stream, arguments, NULL));
+    CHECK(hipStreamSynchronize(stream));
+    return NULL;
+}
+
+static void run_threads(void *kernel) {
+    pthread_t threads[8];
+    for (int i = 0; i < 8; i++)
+        CHECK(pthread_create(&threads[i], NULL, launch_many, kernel));
+    for (int i = 0; i < 8; i++)
+        CHECK(pthread_join(threads[i], NULL));
+}
+
+static int with_kernel(void (*run)(void *kernel)) {
+    void *kernel;
+    CHECK(hipInit(0));
+    void *module = load();
+    CHECK(hipModuleGetFunction(&kernel, module, "_Z5scalellPf"));
+    run(kernel);
     CHECK(hipModuleUnload(module));
+    return EXIT_SUCCESS;
+}
+
+int main(int count, char **arguments) {
+    if (count > 1 && strcmp(arguments[1], "graph") == 0)
+        return with_kernel(run_graph);
+    for (int i = 0; i < 2; i++)
+        if (fork() == 0)
+            return with_kernel(run_threads);
+    for (int status; wait(&status) > 0;)
+        CHECK(status);
+    return EXIT_SUCCESS;
 }

@@ -102,6 +102,7 @@ const char *recorded_remarks(void) {
             g_string_append_printf(text, "%" PRIu64 " %s: %s\n", row->count, row->what, row->cause);
         PART_FOREACH(part, notice, row)
             g_string_append_printf(text, "%s\n", row->text);
+        g_string_append(text, part->has_ending ? "" : "cut short\n");
     }
     return keep(g_string_free(text, false), g_free);
 }

@@ -24,5 +24,5 @@ GPtrArray *recorded_parts(void);
 struct part *recorded_part(void);
 /* "NAME NAME*3 …": the kernels launched, in the order of their dispatch ids. Those must count from 1 without a gap. */
 const char *recorded_launches(struct part *part);
-/* The lines "COUNT WHAT: CAUSE" of the losses, then the notices, of all files. */
+/* For each file, the lines "COUNT WHAT: CAUSE" of its losses, its notices, and "cut short" if it has no ending. */
 const char *recorded_remarks(void);

@@ -123,6 +123,7 @@ TEST(exit_handlers_that_run_after_ours_are_recorded) {
     struct part *part = recorded_part();
     assert_string_equal(recorded_launches(part), "saxpy tiled hungry");
     assert_int_equal(part_row_count(part, &code_unload_table), 1);
+    assert_string_equal(recorded_remarks(), "");
 }
 
 TEST(a_killed_program_leaves_its_launches_and_what_hung) {
@@ -188,10 +189,23 @@ TEST(memory_is_bounded_when_every_grid_is_new) {
 
 TEST(a_hiprtc_program_with_a_graph_and_events) {
     machine_use("gfx90a");
-    assert_near(atof(shell_ok("kerntap record $BUILT/hip_program").out), 2, 0.001);
+    assert_near(atof(shell_ok("kerntap record $BUILT/hip_program graph").out), 2, 0.001);
     struct part *part = recorded_part();
     assert_string_equal(recorded_launches(part), "__amd_rocclr_fillBufferAligned _Z5scalellPf*12");
     assert_int_equal(part_row_count(part, &code_object_table), 2); /* ours, and HIP's own */
     assert_int_equal(part_row_count(part, &code_unload_table), 2);
+    assert_string_equal(recorded_remarks(), "");
+}
+
+TEST(forked_hiprtc_workers_fill_small_queues_from_eight_threads) {
+    machine_use("gfx90a");
+    shell_ok("ROC_AQL_QUEUE_SIZE=64 GPU_MAX_HW_QUEUES=2 kerntap record $BUILT/hip_program workers");
+    const GPtrArray *parts = recorded_parts();
+    assert_int_equal(parts->len, 2);
+    POINTERS_FOREACH(parts, struct part, part) {
+        assert_string_equal(recorded_launches(part), "_Z5scalellPf*4000");
+        assert_int_equal(part_row_count(part, &code_object_table), 2);
+        assert_int_equal(part_row_count(part, &code_unload_table), 2);
+    }
     assert_string_equal(recorded_remarks(), "");
 }
