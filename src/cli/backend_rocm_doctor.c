@@ -16,6 +16,7 @@ struct selftest {
     GArray *checks;
     char *kerntap, *program, *folder;
     char *bare_output;
+    int bare_status;
 };
 
 struct result {
@@ -61,16 +62,19 @@ static bool check_driver(GArray *checks) {
                     "cannot open /dev/kfd: %s", g_strerror(errno));
 }
 
+/* True when the program ran to its end: a kernel with wrong results can still be timed. */
 static bool check_bare_run(struct selftest *test) {
     CLEANUP(result_free) struct result bare = run((const char *[]){test->program, NULL});
     if (bare.status == SELFTEST_NO_HIP)
         return conclude(test->checks, "AMD runtime", CHECK_ABSENT,
                         "to run the self-test, install HIP or set ROCM_PATH to where it is", "%s", bare.out);
-    if (bare.status != 0)
-        return conclude(test->checks, "AMD runtime", CHECK_FAILED, "check the ROCm installation with rocminfo",
-                        "HIP fails even without kerntap (status %d): %s %.500s", bare.status, bare.out, bare.err);
     test->bare_output = g_strdup(bare.out);
-    return conclude(test->checks, "AMD runtime", CHECK_OK, NULL, "%s", bare.out);
+    test->bare_status = bare.status;
+    if (bare.status == 0)
+        return conclude(test->checks, "AMD runtime", CHECK_OK, NULL, "%s", bare.out);
+    conclude(test->checks, "AMD runtime", CHECK_FAILED, "check the ROCm installation with rocminfo",
+             "HIP fails even without kerntap (status %d): %s %.500s", bare.status, bare.out, bare.err);
+    return bare.status == SELFTEST_WRONG_RESULTS;
 }
 
 struct findings {
@@ -127,7 +131,7 @@ static bool record(const struct selftest *test, const char *name, const char *op
     CLEANUP(result_free)
     struct result recorded =
         run((const char *[]){test->kerntap, "record", "-f", "-o", test->folder, option, test->program, NULL});
-    if (recorded.status == 0 && g_strcmp0(recorded.out, test->bare_output) == 0)
+    if (recorded.status == test->bare_status && g_strcmp0(recorded.out, test->bare_output) == 0)
         return true;
     return conclude(test->checks, name, CHECK_FAILED, REPORT_IT,
                     "the test program behaves differently under kerntap (status %d): %s %.500s", recorded.status,

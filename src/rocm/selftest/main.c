@@ -92,5 +92,5 @@ int main(void) {
     CALL(hip, hipModuleUnload, (void *), module);
     printf("HIP %d.%d.%d, %zu of %zu results right\n", version / 10000000, version / 100000 % 100, version % 100000,
            right_count, count);
-    return EXIT_SUCCESS;
+    return right_count == count ? EXIT_SUCCESS : SELFTEST_WRONG_RESULTS;
 }

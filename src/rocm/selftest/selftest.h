@@ -6,5 +6,7 @@
 
 enum {
     SELFTEST_LAUNCHES = 3,
-    SELFTEST_NO_HIP = 3 /* an exit status */
+    /* Exit statuses. */
+    SELFTEST_NO_HIP = 3,
+    SELFTEST_WRONG_RESULTS
 };
