@@ -1,5 +1,7 @@
 #include "cli/import_inputs.h"
 
+#include "base/macros.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -151,6 +153,11 @@ static bool add_folder(struct reading *reading, const char *path, GError **error
     return folder;
 }
 
+static int engine_compare(const void *a, const void *b) {
+    const struct trace_file *left = a, *right = b;
+    return COMPARE(left->header.shader_engine, right->header.shader_engine);
+}
+
 static bool check_inputs(const struct import_inputs *inputs, GError **error) {
     if (!inputs->dispatches->len)
         return FAIL(error, "nothing to import: %s",
@@ -188,5 +195,7 @@ struct import_inputs *import_inputs_read(char *const *files, char *const *code_o
     for (; *files; files++)
         if (!(g_file_test(*files, G_FILE_TEST_IS_DIR) ? add_folder : add_file)(&reading, *files, error))
             return NULL;
+    POINTERS_FOREACH(inputs->dispatches, GArray, dispatch)
+        g_array_sort(dispatch, engine_compare);
     return check_inputs(inputs, error) ? g_steal_pointer(&inputs) : NULL;
 }

@@ -11,7 +11,7 @@ struct trace_file {
 };
 
 struct import_inputs {
-    GPtrArray *dispatches; /* each a GArray of struct trace_file: the shader engines of one dispatch */
+    GPtrArray *dispatches; /* each a GArray of struct trace_file: the shader engines of one dispatch, in order */
     GArray *offers;        /* struct offered_code */
     GPtrArray *warnings;
 };

@@ -10,6 +10,7 @@ enum token_type {
     TOKEN_TIMESTAMP,
     TOKEN_STATUS,
     TOKEN_REGISTER,
+    /* From here on, tokens are about waves. */
     TOKEN_WAVE_START,
     TOKEN_LONG_WAVE_START,
     TOKEN_WAVE_END,
@@ -297,7 +298,8 @@ static uint64_t read_common_tokens(struct reader *reader, enum token_type *type)
         const struct token_shape shape = reader->shapes[token & 0xff];
         bit += shape.bits;
         if (G_UNLIKELY(bit > bytes.size * 8)) {
-            reader->engine->summary.is_cut |= shape.type != TOKEN_TIMESTAMP; /* whole traces often end within one */
+            /* A whole trace ends with a block, often within one of the tokens that stopping it makes. */
+            reader->engine->summary.is_cut |= shape.type >= TOKEN_WAVE_START;
             break;
         }
         cycle += (token >> shape.delta_first & shape.delta_mask) + shape.delta_extra;

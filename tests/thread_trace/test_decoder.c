@@ -239,6 +239,31 @@ TEST(a_cut_damaged_or_gapped_trace_gives_what_came_before_and_a_warning) {
     }
 }
 
+/* The hardware stops at the end of a block of 32 bytes, which may be within a write to a register. */
+TEST(a_trace_that_ends_within_a_token_is_whole_unless_that_is_a_waves) {
+    for (const struct chip *chip = &chips[1]; chip <= &chips[2]; chip++) {
+        write_trace(chip, "long.att", "program=0x5000 start end program=0x6000 program=0x7000");
+        assert_lacks(shell_ok("head -c 64 long.att >a.att && kerntap import a.att").err, "cut short");
+        assert_contains(shell_ok("head -c 63 long.att >a.att && kerntap import a.att").err, "cut short");
+        write_trace(chip, "long.att", "program=0x5000 start end start end");
+        assert_contains(shell_ok("head -c 32 long.att >a.att && kerntap import a.att").err, "cut short");
+    }
+}
+
+TEST(the_order_and_spelling_of_imports_arguments_do_not_matter) {
+    assemble(&chips[1], "loop", loop);
+    write_trace(&chips[1], "a_se2.att", "program=0xa1000 start scalar vector not-taken taken end");
+    write_trace(&chips[1], "a_se10.att", "program=0xa1000 after=400 start scalar vector not-taken taken end");
+    shell_ok("mkdir 'a @b' && cp a_se2.att 'a @b/A_SE2.ATT' && cp a_se10.att 'a @b/A_SE10.ATT' && cp loop.co 'a @b'");
+    const char *expected = json_text(import_and_annotate("a_se2.att a_se10.att --code-object loop.co@0xa0000"));
+    assert_contains(expected, "traced_waves");
+    static const char *const spellings[] = {
+        "a_se10.att a_se2.att ./a_se2.att loop.co", "--code-object=loop.co@655360 *.att",
+        "*.att --code-object 'a @b/loop.co@ 0XA0000'", "*.att --code-object loop.co@a0000 loop.co", "'a @b/'"};
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++)
+        assert_string_equal(json_text(import_and_annotate(spellings[i])), expected);
+}
+
 TEST(the_wrong_code_is_noticed) {
     assemble(&chips[1], "loop", loop);
     write_trace(&chips[1], "a.att", "program=0x5000 start lds lds load load scalar end");
@@ -304,6 +329,36 @@ TEST(bad_input_is_refused_before_anything_is_written) {
     assert_false(g_file_test("kerntap.ktap", G_FILE_TEST_EXISTS));
     assert_contains(shell_ok("kerntap import a.att empty.att -o a.ktap").err, "left out: empty.att is empty");
     assert_int_equal(shell("kerntap import a.att -o a.ktap").status, 2);
+}
+
+TEST(annotate_refuses_bad_input_and_keeps_its_output_file) {
+    static const char *const cases[][2] = {{"missing.ktap", "missing.ktap"},
+                                           {"a.att", "a.att"},
+                                           {"idle.ktap", "no measurements of single instructions"},
+                                           {"-k gemm", "-k matches nothing"},
+                                           {"-k 'regex:('", "regex:("},
+                                           {"--format xml", "xml"}};
+    assemble(&chips[1], "loop", loop);
+    write_trace(&chips[1], "a.att", "program=0x5000 start scalar vector not-taken taken end");
+    shell_ok("kerntap import a.att loop.co && kerntap record -o idle.ktap true && echo kept >out");
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const struct outcome outcome = shell("kerntap annotate -o out %s", cases[i][0]);
+        assert_int_equal(outcome.status, 2);
+        assert_contains(outcome.err, cases[i][1]);
+    }
+    assert_string_equal(shell_ok("cat out").out, "kept\n");
+    assert_contains(shell_ok("ROCM_PATH=/nowhere kerntap annotate -o out && cat out").out, "only addresses are shown");
+}
+
+TEST(a_stored_file_that_is_missing_gives_a_warning) {
+    assemble(&chips[1], "loop", loop);
+    write_trace(&chips[1], "a.att", "program=0x5000 start scalar vector not-taken taken end");
+    shell_ok("kerntap import a.att loop.co");
+    shell_ok("rm kerntap.ktap/objects/%s", text_at(shell_json("kerntap code --format json"), "/objects/0/copy"));
+    json_object *result = shell_json("kerntap annotate --format json");
+    assert_contains(text_at(result, "/warnings/0"), "a code object is left out");
+    assert_int_equal(number_at(result, "/kernels/0/waves"), 1);
+    assert_contains(shell("rm kerntap.ktap/objects/* && kerntap annotate").err, "cannot be read");
 }
 
 static void need_comgr(void) {
