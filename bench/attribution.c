@@ -1,8 +1,10 @@
-/* Prints attribution's error, coverage and time on a capture, as it is and made harder in several ways.
- * usage: bench_attribution FOLDER; docs/counters.md describes the folder. */
-#include "analysis/capture.h"
+/* Prints attribution's error, coverage and time.
+ * usage: bench_attribution FOLDER   on a capture (docs/counters.md describes it), as it is and made harder
+ *        bench_attribution          on simulated programs */
+#include "analysis/simulation.h"
 #include "base/clock.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static const struct variant {
@@ -30,20 +32,57 @@ static void vary(struct capture *capture, const struct variant *variant) {
     capture_shift_samples(capture, variant->offset_ns);
 }
 
-static void print_score(const struct capture *capture, const char *glob) {
-    const struct score score = capture_score(capture, glob);
-    printf("  %-22s error %5.1f%%   shown %3.0f%% of values, %5.1f%% of work   covered %3.0f%%\n", glob,
+static void print_score(const char *label, struct score score) {
+    printf("  %-30s error %5.1f%%   shown %3.0f%% of values, %5.1f%% of work   covered %3.0f%%\n", label,
            100 * score.error, 100 * score.shown, 100 * score.shown_work, 100 * score.coverage);
 }
 
-int main(int argc, char **argv) {
-    if (argc != 2) {
-        fprintf(stderr, "usage: %s FOLDER\n", argv[0]);
-        return 2;
+static void score_simulations(void) {
+    puts("means over ten programs, and over DRAM bytes, instructions and tensor cycles:");
+    for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
+        struct score mean = {0};
+        for (uint32_t seed = 101; seed <= 110; seed++) {
+            OWNED(capture) capture = simulate(*scenario, seed);
+            capture_attribute(capture, scenario->shapes > 1);
+            for (size_t i = 0; i < SCORED_COUNT; i++)
+                score_add(&mean, capture_score(capture, scored[i]), 0.1 / SCORED_COUNT);
+        }
+        print_score(scenario->name, mean);
     }
+}
+
+/* The rounds of 600 µs are three whole intervals, which is the hardest case. */
+static void score_fixed_loops(void) {
+    static const struct {
+        uint32_t shape;
+        enum simulated_metric metric;
+    } checked[] = {{0, DRAM_READ}, {1, DRAM_READ}, {1, DRAM_WRITE}};
+    puts("a fixed loop of four kernels, the DRAM bytes of the two that move any, over 100 runs:");
+    for (const double *round_us = (const double[]){570, 590, 599, 600, 601, 650, 700, 0}; *round_us > 0; round_us++) {
+        double worst = 0, shown = 0, covered = 0;
+        for (uint32_t seed = 101; seed <= 200; seed++) {
+            OWNED(capture) capture = simulate_fixed_loop(*round_us, seed);
+            capture_attribute(capture, false);
+            for (size_t i = 0; i < G_N_ELEMENTS(checked); i++) {
+                const struct capture_shape *shape = capture_shape(capture, checked[i].shape);
+                const struct estimate estimate = shape->estimates[checked[i].metric];
+                const double truth = shape->truth[checked[i].metric], missed = fabs(estimate.total - truth);
+                worst = MAX(worst, missed / truth);
+                if (estimate.state == ESTIMATE_RESOLVED) {
+                    shown++;
+                    covered += missed <= estimate.margin;
+                }
+            }
+        }
+        printf("  rounds of %5.1f us   worst error %4.1f%%   shown %3.0f%%   covered %3.0f%%\n", *round_us, 100 * worst,
+               shown / 3, 100 * covered / MAX(shown, 1));
+    }
+}
+
+static int score_folder(const char *folder) {
     for (const struct variant *variant = variants; variant < variants + G_N_ELEMENTS(variants); variant++) {
         g_autoptr(GError) error = NULL;
-        OWNED(capture) capture = capture_read(argv[1], &error);
+        OWNED(capture) capture = capture_read(folder, &error);
         if (!capture) {
             fprintf(stderr, "%s\n", error->message);
             return 2;
@@ -56,13 +95,23 @@ int main(int argc, char **argv) {
                (double)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns) / NS_PER_S, 100 * doubts.sampled_share,
                doubts.foreign_load ? ", foreign load" : "", doubts.coarse_samples ? ", coarse samples" : "",
                doubts.pooled_shapes ? ", pooled shapes" : "");
-        print_score(capture, "dram_*_bytes");
-        print_score(capture, "instructions");
-        print_score(capture, "tensor_active_cycles");
-        for (size_t m = 0; variant == variants && m < capture->metrics->len; m++)
-            if (!g_strv_contains((const char *[]){"instructions", "tensor_active_cycles", NULL},
-                                 capture->metrics->pdata[m]))
-                print_score(capture, capture->metrics->pdata[m]);
+        for (size_t i = 0; i < SCORED_COUNT; i++)
+            print_score(scored[i], capture_score(capture, scored[i]));
+        POINTERS_FOREACH(capture->metrics, const char, metric)
+            if (variant == variants && !g_strv_contains(scored, metric))
+                print_score(metric, capture_score(capture, metric));
     }
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc > 2) {
+        fprintf(stderr, "usage: %s [FOLDER]\n", argv[0]);
+        return 2;
+    }
+    if (argc == 2)
+        return score_folder(argv[1]);
+    score_simulations();
+    score_fixed_loops();
     return 0;
 }

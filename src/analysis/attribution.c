@@ -13,7 +13,11 @@ enum {
 };
 static const double Z_90 = 1.645;
 static const double WIDEST_SHOWN = 0.25; /* of the value */
-static const double NEAR_ZERO = 0.03;    /* of the counter's highest rate in any sample */
+static const double NEAR_ZERO = 0.05;    /* of the counter's highest rate in any sample */
+static const double LEAST_MARGIN = 0.05, LEAST_MARGIN_OF_PEAK = 0.001;
+static const double BLUR = 0.01;           /* of the interval: how far counts leak across a span's ends */
+static const double LAUNCH_SPREAD = 0.15;  /* the standard deviation assumed between the launches of a class */
+static const double FOREIGN_MISFIT = 0.15; /* an undisturbed run leaves under 8% */
 
 struct attribution {
     struct evidence evidence;
@@ -109,14 +113,14 @@ static bool finds_foreign_load(const struct attribution *attribution) {
             live++;
             stirring += background > 0.005;
             loud += background > 0.05;
-            unexplained += fit->misfit[lane] > 0.15;
+            unexplained += fit->misfit[lane] > FOREIGN_MISFIT;
         }
     return live && ((loud && 3 * stirring >= 2 * live) || 3 * unexplained >= 2 * live);
 }
 
 static void find_doubts(struct attribution *attribution) {
     const struct model *model = attribution->model;
-    const double too_short_ns = model->interval_ns / (model->interval_ns > 400000 ? 4 : 20);
+    const double too_short_ns = model->interval_ns / (model->interval_ns > 400000 ? 2 : 20);
     double sampled_ns = 0, short_ns = 0, mixed_ns = 0;
     ARRAY_FOREACH(model->classes, const struct span_class, class) {
         if (class->traits.kind == KIND_GAP)
@@ -190,8 +194,8 @@ static double portion_bias(const struct attribution *attribution, const struct f
                            const struct portion *portion) {
     const struct span_class *class = model_class(attribution->model, portion->class);
     const double rate = fit->rates[portion->class][lane], others = MAX(fit->others[portion->class][lane], 0);
-    /* Counts leak across a span's ends, by write-back and by ramps that the pieces do not follow. */
-    double bias = portion->count * 0.01 * attribution->model->interval_ns * others;
+    /* Counts leak between different neighbours, by write-back and by ramps that the pieces do not follow. */
+    double bias = portion->count * BLUR * attribution->model->interval_ns * (others + MIN(rate / 2, 2 * others));
 
     const double apart = sqrt(MAX(0, 1 - portion->seen_ns / class->time_ns));
     const double level = class->traits.level == POOL_ANYTHING ? MAX(rate, 1) : rate;
@@ -200,7 +204,7 @@ static double portion_bias(const struct attribution *attribution, const struct f
     if (partner != NO_INDEX)
         bias += 0.5 * (rate + fit->rates[partner][lane]) * portion->time_ns;
     if (attribution->doubts.foreign_load)
-        bias += (1 * fit->misfit[lane] + 0.2 * fit->background[lane]) * portion->time_ns;
+        bias += (fit->misfit[lane] + 0.2 * fit->background[lane]) * portion->time_ns;
     return bias;
 }
 
@@ -220,11 +224,11 @@ static struct estimate estimate_lane(const struct attribution *attribution, cons
         bias += portion_bias(attribution, fit, lane, portion);
         /* The launches between the samples need not be like those in them. */
         const struct span_class *class = model_class(attribution->model, portion->class);
-        const double unseen = 0.15 * rate * MAX(0, portion->time_ns - portion->sampled_ns);
+        const double unseen = LAUNCH_SPREAD * rate * MAX(0, portion->time_ns - portion->sampled_ns);
         variance += unseen * unseen / (class->count + class->sampled_ns / INDEPENDENT_NS);
     }
     const double peak = survey->peak_rate / survey->mean_rate * mix->time_ns;
-    const double margin = hypot(hypot(Z_90 * sqrt(variance), bias), 0.05 * total + 0.001 * peak);
+    const double margin = hypot(hypot(Z_90 * sqrt(variance), bias), LEAST_MARGIN * total + LEAST_MARGIN_OF_PEAK * peak);
     return judged((struct estimate){.total = total * survey->mean_rate,
                                     .margin = margin * survey->mean_rate,
                                     .near_zero = NEAR_ZERO * peak * survey->mean_rate});

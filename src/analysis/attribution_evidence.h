@@ -27,7 +27,7 @@ struct traits {
     uint8_t kind;
     uint8_t step;       /* of the duration, in factors of 1.6 */
     uint8_t narrowness; /* how many times the grid could double before it has a block for each SM */
-    uint8_t level;      /* of pooling, in attribution_model.c */
+    uint8_t level;      /* an enum pool_level */
 };
 
 struct kept_span {

@@ -1,70 +1,27 @@
 #include "analysis/attribution_fit.h"
 
+#include "base/macros.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 enum {
-    FEWEST_IDLE_SAMPLES = 8,
-    IDLE_CLEARANCE_NS = 50000,
-    IDLE_NEARNESS_NS = 100000000,
-    LARGEST_OFFSET_NS = 48000
+    ROUNDS = 3,
+    EARLY_STEPS = 2, /* of the solver, in the rounds that only set the weights and priors */
+    FINAL_STEPS = 6,
+    LARGEST_OFFSET_NS = 48000,
+    FINEST_OFFSET_NS = 1500,
+    IGNORED_OFFSET_NS = 3000
 };
-#define RIDGE 3e-4
-#define SMOOTHNESS 1e-3
-#define QUIET_NOISE 0.3
+/* The weights of a rate's prior, of the difference between two pieces, and of an idle background. A sample's is near 1.
+ */
+static const double RIDGE = 3e-4, SMOOTHNESS = 2e-3, BACKGROUND_WEIGHT = 1e3;
+static const double QUIET_NOISE = 0.1; /* the variance of an empty sample, over what the mean count adds to it */
+static const double TYPICAL_NOISE = 2e-3, LEAST_NOISE = 1e-5;
+static const double OUTLIER = 4;      /* standard deviations */
+static const double NARROW_BOOST = 8; /* how far past its share of the SMs a small grid may well go */
 
 #define EACH_LANE(lane) for (int lane = 0; (lane) < LANE_COUNT; (lane)++)
-
-static double sample_rate(const struct evidence *evidence, uint32_t index, size_t metric) {
-    const struct sample *sample = evidence_sample(evidence, index);
-    return evidence_value(evidence, index, metric) / (double)(sample->end_ns - sample->start_ns);
-}
-
-static int compare_doubles(const void *left, const void *right) {
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
-/* Uses the samples that are clear of the spans, yet near enough in time to tell what ran beside them. Quantiles ignore
- * the driver's own rare work. */
-static void survey_idle(struct survey *survey, const struct evidence *evidence, const struct model *model) {
-    g_autoptr(GArray) rates = g_array_new(false, false, sizeof(double));
-    const uint32_t stride = 1 + (evidence->samples->len - model->sample_count) / 8192;
-    uint64_t busy_until_ns = 0;
-    for (uint32_t s = 0, next = 0; s < evidence->samples->len; s += stride) {
-        const struct sample *sample = evidence_sample(evidence, s);
-        for (; next < evidence->spans->len && evidence_span(evidence, next)->start_ns < sample->end_ns; next++)
-            busy_until_ns = MAX(busy_until_ns, evidence_span(evidence, next)->end_ns);
-        uint64_t distance_ns = next ? sample->start_ns - MIN(sample->start_ns, busy_until_ns) : UINT64_MAX;
-        if (next < evidence->spans->len)
-            distance_ns = MIN(distance_ns, evidence_span(evidence, next)->start_ns - sample->end_ns);
-        const double rate = sample_rate(evidence, s, survey->metric);
-        if (distance_ns > IDLE_CLEARANCE_NS && distance_ns < IDLE_NEARNESS_NS && !isnan(rate))
-            g_array_append_val(rates, rate);
-    }
-    if (rates->len < FEWEST_IDLE_SAMPLES)
-        return;
-    g_array_sort(rates, compare_doubles);
-    survey->idle_rate = g_array_index(rates, double, rates->len / 2);
-    survey->high_idle_rate = g_array_index(rates, double, rates->len * 6 / 7 - 1);
-}
-
-void survey_metric(struct survey *survey, const struct evidence *evidence, const struct model *model) {
-    double sum = 0, change = 0, count = 0, last = NAN;
-    for (uint32_t row = 0; row < model->sample_count; row++) {
-        const double rate = sample_rate(evidence, model->samples[row], survey->metric);
-        if (isnan(rate))
-            continue;
-        count++;
-        sum += rate;
-        change += isnan(last) ? 0 : fabs(rate - last);
-        last = rate;
-        survey->peak_rate = MAX(survey->peak_rate, rate);
-    }
-    survey->valid = count > 0;
-    survey->mean_rate = sum / MAX(count, 1);
-    survey->clock_like = !survey->follows_work && change < 0.02 * sum;
-    survey_idle(survey, evidence, model);
-}
 
 /* The working state of a fit. `weights` and `targets` have an element for each row of the matrix. */
 struct fitting {
@@ -72,6 +29,7 @@ struct fitting {
     const struct model *model;
     lanes *weights, *targets;
     lanes *valid, *predicted; /* for each sample row */
+    lanes *discounts;         /* for each sample row: the part of its weight that it lost as an outlier */
     lanes *x;                 /* for each unknown */
     uint32_t *classes;        /* for each unknown */
 };
@@ -94,6 +52,7 @@ static void fitting_init(struct fitting *fitting, struct fit *fit, const struct 
                                 .targets = g_new0(lanes, matrix->row_count),
                                 .valid = g_new0(lanes, model->sample_count + 1),
                                 .predicted = g_new0(lanes, model->sample_count + 1),
+                                .discounts = g_new0(lanes, model->sample_count + 1),
                                 .x = g_new0(lanes, matrix->unknown_count),
                                 .classes = g_new0(uint32_t, matrix->unknown_count)};
     for (uint32_t c = 0; c < model->classes->len; c++)
@@ -110,8 +69,8 @@ static void fitting_init(struct fitting *fitting, struct fit *fit, const struct 
 }
 
 static void fitting_clear(struct fitting *fitting) {
-    void *arrays[] = {fitting->weights,   fitting->targets, fitting->valid,
-                      fitting->predicted, fitting->x,       fitting->classes};
+    void *arrays[] = {fitting->weights,   fitting->targets, fitting->valid,  fitting->predicted,
+                      fitting->discounts, fitting->x,       fitting->classes};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_free(arrays[i]);
 }
@@ -119,7 +78,7 @@ static void fitting_clear(struct fitting *fitting) {
 /* The share of the GPU that an unknown's spans can fill. */
 static double unknown_width(const struct fitting *fitting, uint32_t unknown) {
     const struct traits *traits = &model_class(fitting->model, fitting->classes[unknown])->traits;
-    return traits->kind == KIND_GAP ? 1 : 1.0 / (double)(UINT64_C(1) << traits->narrowness);
+    return 1.0 / (double)(UINT64_C(1) << traits->narrowness);
 }
 
 /* The prior of each rate is what splitting each sample by time and width would give it. */
@@ -129,12 +88,12 @@ static void set_priors(struct fitting *fitting) {
     lanes *priors = fitting->targets + model->sample_count, *weights = fitting->weights + model->sample_count;
     lanes idle;
     EACH_LANE(lane)
-    idle[lane] = fitting->fit->surveys[lane]->idle_rate / fitting->fit->surveys[lane]->mean_rate;
+        idle[lane] = fitting->fit->surveys[lane]->idle_rate / fitting->fit->surveys[lane]->mean_rate;
     g_autofree lanes *times = g_new0(lanes, matrix->unknown_count);
     for (uint32_t row = 0; row < model->sample_count; row++) {
-        double busy = 0.02 * row_length(matrix, row) * 0;
+        double busy = 0;
         ROW_FOREACH(matrix, row, term)
-        busy += term->unknown == BACKGROUND ? 0 : term->coefficient * unknown_width(fitting, term->unknown);
+            busy += term->unknown == BACKGROUND ? 0 : term->coefficient * unknown_width(fitting, term->unknown);
         const lanes rate = fitting->valid[row] * (fitting->targets[row] - idle * row_length(matrix, row)) / busy;
         ROW_FOREACH(matrix, row, term) {
             priors[term->unknown] += rate * (double)term->coefficient;
@@ -145,12 +104,13 @@ static void set_priors(struct fitting *fitting) {
         priors[unknown] *= unknown_width(fitting, unknown) / (times[unknown] + 1e-12);
         EACH_LANE(lane) {
             const double prior = priors[unknown][lane] = MAX(priors[unknown][lane], 0);
-            const double width = MIN(1, 1000 * unknown_width(fitting, unknown));
-            weights[unknown][lane] = RIDGE / MAX(1 * width * width, 0 * prior * prior);
+            const double width = MIN(1, NARROW_BOOST * unknown_width(fitting, unknown));
+            weights[unknown][lane] = RIDGE / MAX(width * width, prior * prior);
         }
     }
     priors[BACKGROUND] = idle;
-    weights[BACKGROUND] = 1e3 / (1 + 1e4 * idle * idle);
+    /* A busy background is less sure to stay the same while the program runs. */
+    weights[BACKGROUND] = BACKGROUND_WEIGHT / (1 + 1e4 * idle * idle);
     for (uint32_t row = model->sample_count + matrix->unknown_count; row < matrix->row_count; row++)
         fitting->weights[row] = weights[matrix->terms[matrix->starts[row]].unknown] * (SMOOTHNESS / RIDGE);
 }
@@ -161,11 +121,11 @@ static void predict(struct fitting *fitting) {
     for (uint32_t row = 0; row < fitting->model->sample_count; row++) {
         lanes sum = {0};
         ROW_FOREACH(matrix, row, term)
-        sum += fitting->x[term->unknown] * (double)term->coefficient;
+            sum += fitting->x[term->unknown] * (double)term->coefficient;
         fitting->predicted[row] = sum;
         counted += fitting->targets[row];
         EACH_LANE(lane)
-        missed[lane] += fitting->valid[row][lane] * fabs(sum[lane] - fitting->targets[row][lane]);
+            missed[lane] += fitting->valid[row][lane] * fabs(sum[lane] - fitting->targets[row][lane]);
     }
     fitting->fit->misfit = missed / (counted + 1e-12);
 }
@@ -177,69 +137,152 @@ static void reweigh(struct fitting *fitting) {
             fitting->valid[row] / (QUIET_NOISE * row_length(&fitting->model->matrix, row) + fitting->predicted[row]);
 }
 
-/* Scales the weights to inverse variances: the samples' by their residuals, and the priors' so that a rate about which
- * the samples say nothing is uncertain by its whole prior size. */
-static void calibrate_weights(struct fitting *fitting) {
-    const struct model *model = fitting->model;
-    lanes squares = {0};
-    for (uint32_t row = 0; row < model->sample_count; row++) {
+static void sum_squares(const struct fitting *fitting, lanes *squares) {
+    *squares = (lanes){0};
+    for (uint32_t row = 0; row < fitting->model->sample_count; row++) {
         const lanes residual = fitting->predicted[row] - fitting->targets[row];
-        squares += fitting->weights[row] * residual * residual;
+        *squares += fitting->weights[row] * residual * residual;
     }
-    /* With few more samples than unknowns the residuals say little, so a typical noise counts as a few samples. */
-    const double spare = MAX((double)model->sample_count - model->matrix.unknown_count, 0.1 * model->sample_count);
-    const lanes noise = (squares + 4 * 2e-3) / (spare + 4) + 1e-5;
-    for (uint32_t row = 0; row < model->matrix.row_count; row++)
-        fitting->weights[row] /= row < model->sample_count ? noise * 1 : (lanes){0} + RIDGE;
 }
 
-static void summarise_classes(struct fitting *fitting) {
+/* One sample with untraced work or a cold cache in it would otherwise move counts between neighbours many times over.
+ */
+static void discount_outliers(struct fitting *fitting) {
+    lanes squares;
+    sum_squares(fitting, &squares);
+    const lanes limit = OUTLIER * OUTLIER * (squares / (double)fitting->model->sample_count + LEAST_NOISE);
+    for (uint32_t row = 0; row < fitting->model->sample_count; row++) {
+        const lanes residual = fitting->predicted[row] - fitting->targets[row];
+        const lanes excess = fitting->weights[row] * residual * residual / limit;
+        EACH_LANE(lane)
+            fitting->discounts[row][lane] = 1 - 1 / MAX(1, excess[lane]);
+        fitting->weights[row] *= 1 - fitting->discounts[row];
+    }
+}
+
+/* After a first fit there is a better prior: the mean rate of the same shape, or of the same kernel where the shape
+ * has had little time. */
+static void share_priors(struct fitting *fitting) {
+    const struct model *model = fitting->model;
+    struct mean {
+        lanes sum;
+        double time_ns;
+    };
+    g_autofree struct mean *kernels = g_new0(struct mean, model->classes->len + 1);
+    g_autofree struct mean *shapes = g_new0(struct mean, model->classes->len + 1);
+    ARRAY_FOREACH(model->classes, const struct span_class, class) {
+        const double width = unknown_width(fitting, class->first_unknown);
+        for (uint32_t piece = 0; piece < class->piece_count; piece++) {
+            const lanes count =
+                fitting->x[class->first_unknown + piece] * class->piece_shares[piece] * class->sampled_ns;
+            kernels[class->first_of_kernel].sum += count;
+            shapes[class->first_of_shape].sum += count;
+        }
+        kernels[class->first_of_kernel].time_ns += class->sampled_ns * width;
+        shapes[class->first_of_shape].time_ns += class->sampled_ns;
+    }
+    const double little_ns = 2 * model->interval_ns;
+    for (uint32_t unknown = BACKGROUND + 1; unknown < model->matrix.unknown_count; unknown++) {
+        const struct span_class *class = model_class(model, fitting->classes[unknown]);
+        const struct mean *kernel = &kernels[class->first_of_kernel], *shape = &shapes[class->first_of_shape];
+        const lanes kernel_rate = kernel->sum / kernel->time_ns * unknown_width(fitting, unknown);
+        fitting->targets[model->sample_count + unknown] =
+            (shape->sum + little_ns * kernel_rate) / (shape->time_ns + little_ns);
+    }
+}
+
+/* Scales the weights to inverse variances: the samples' by their residuals, and the priors' so that a class about which
+ * the samples say nothing is uncertain by its whole prior size, however many pieces it has. */
+static void calibrate_weights(struct fitting *fitting) {
+    const struct model *model = fitting->model;
+    lanes squares;
+    sum_squares(fitting, &squares);
+    /* With few more samples than unknowns the residuals say little, so a typical noise counts as a few samples. */
+    const double spare = MAX((double)model->sample_count - model->matrix.unknown_count, 0.1 * model->sample_count);
+    const lanes noise = (squares + 4 * TYPICAL_NOISE) / (spare + 4) + LEAST_NOISE;
+    for (uint32_t row = 0; row < model->matrix.row_count; row++)
+        fitting->weights[row] /= row < model->sample_count ? noise : (lanes){0} + RIDGE;
+    for (uint32_t unknown = BACKGROUND + 1; unknown < model->matrix.unknown_count; unknown++)
+        fitting->weights[model->sample_count + unknown] /=
+            (double)model_class(model, fitting->classes[unknown])->piece_count;
+}
+
+/* Adds a sample to the surroundings of the classes in it. `own` is scratch space, zero for each class. */
+static void add_surroundings(const struct fitting *fitting, uint32_t row, lanes *own, lanes *times) {
     struct fit *fit = fitting->fit;
     const struct model *model = fitting->model;
-    const struct matrix *matrix = &model->matrix;
+    const struct term *first = &model->matrix.terms[model->matrix.starts[row]];
+    const struct term *end = &model->matrix.terms[model->matrix.starts[row + 1] - 1];
+    const double length = row_length(&model->matrix, row);
+    for (const struct term *term = first; term < end; term++)
+        own[model_class(model, fitting->classes[term->unknown])->first_of_shape] +=
+            fitting->x[term->unknown] * (double)term->coefficient;
+    for (const struct term *term = first; term < end; term++) {
+        const uint32_t c = fitting->classes[term->unknown];
+        const lanes time = fitting->valid[row] * (double)term->coefficient;
+        const lanes others = fitting->predicted[row] - own[model_class(model, c)->first_of_shape];
+        times[c] += time;
+        fit->surrounding[c] += time * fitting->targets[row] / length;
+        fit->others[c] += time * (others / length - fit->background);
+    }
+    for (const struct term *term = first; term < end; term++)
+        own[model_class(model, fitting->classes[term->unknown])->first_of_shape] = (lanes){0};
+}
+
+/* An outlier's counts are real, so what the fit ignored goes to the classes in that sample, more to the busier. */
+static void add_leftover(const struct fitting *fitting, uint32_t row, lanes *leftovers) {
+    const struct matrix *matrix = &fitting->model->matrix;
+    const lanes leftover = fitting->discounts[row] * (fitting->targets[row] - fitting->predicted[row]);
+    lanes whole = {0};
+    ROW_FOREACH(matrix, row, term)
+        if (term->unknown != BACKGROUND)
+            whole += (fitting->x[term->unknown] + QUIET_NOISE) * (double)term->coefficient;
+    ROW_FOREACH(matrix, row, term)
+        if (term->unknown != BACKGROUND)
+            leftovers[fitting->classes[term->unknown]] +=
+                leftover * (fitting->x[term->unknown] + QUIET_NOISE) * (double)term->coefficient / whole;
+}
+
+static void summarise_classes(const struct fitting *fitting) {
+    struct fit *fit = fitting->fit;
+    const struct model *model = fitting->model;
     const uint32_t class_count = model->classes->len;
     fit->background = fitting->x[BACKGROUND];
     fit->rates = g_new0(lanes, class_count + 1);
     fit->surrounding = g_new0(lanes, class_count + 1);
-    fit->deviations = g_new0(lanes, class_count + 1);
     fit->others = g_new0(lanes, class_count + 1);
+    fit->deviations = g_new0(lanes, class_count + 1);
     g_autofree lanes *times = g_new0(lanes, class_count + 1), *own = g_new0(lanes, class_count + 1);
     for (uint32_t row = 0; row < model->sample_count; row++) {
-        const double length = row_length(matrix, row);
-        ROW_FOREACH(matrix, row, term)
-        if (term->unknown != BACKGROUND)
-            own[model_class(model, fitting->classes[term->unknown])->family] +=
-                fitting->x[term->unknown] * (double)term->coefficient;
-        ROW_FOREACH(matrix, row, term)
-        if (term->unknown != BACKGROUND) {
-            const uint32_t c = fitting->classes[term->unknown];
-            const lanes time = fitting->valid[row] * (double)term->coefficient;
-            times[c] += time;
-            fit->surrounding[c] += time * fitting->targets[row] / length;
-            fit->others[c] += time * (fitting->predicted[row] / length - fit->background -
-                                      own[model_class(model, c)->family] / length);
-        }
-        ROW_FOREACH(matrix, row, term)
-        own[model_class(model, fitting->classes[term->unknown])->family] = (lanes){0};
+        add_surroundings(fitting, row, own, times);
+        add_leftover(fitting, row, fit->rates);
     }
     for (uint32_t c = 0; c < class_count; c++) {
         const struct span_class *class = model_class(model, c);
+        fit->rates[c] /= times[c] + 1e-12;
         for (uint32_t piece = 0; piece < class->piece_count; piece++)
             fit->rates[c] += fitting->x[class->first_unknown + piece] * class->piece_shares[piece];
-        fit->surrounding[c] /= times[c] + 1e-12;
+        EACH_LANE(lane)
+            fit->rates[c][lane] = MAX(fit->rates[c][lane], 0);
+        /* A class whose samples all lack the metric gets the mean. */
+        fit->surrounding[c] = (fit->surrounding[c] + 1e-12) / (times[c] + 1e-12);
         fit->others[c] /= times[c] + 1e-12;
     }
 }
 
 void fit_solve(struct fit *fit, const struct evidence *evidence, const struct model *model) {
-    __attribute__((cleanup(fitting_clear))) struct fitting fitting;
+    CLEANUP(fitting_clear) struct fitting fitting;
     fitting_init(&fitting, fit, evidence, model);
     set_priors(&fitting);
     fit->factor = factor_new(model->plan);
-    for (int round = 0; round < 2; round++) {
-        factor_solve(fit->factor, fitting.weights, fitting.targets, true, fitting.x);
+    for (int round = 0; round < ROUNDS; round++) {
+        factor_solve(fit->factor, fitting.weights, fitting.targets, round < ROUNDS - 1 ? EARLY_STEPS : FINAL_STEPS,
+                     fitting.x);
         predict(&fitting);
         reweigh(&fitting);
+        if (round < ROUNDS - 1)
+            discount_outliers(&fitting);
+        share_priors(&fitting);
     }
     calibrate_weights(&fitting);
     factor_prepare_variance(fit->factor, fitting.weights);
@@ -254,29 +297,29 @@ void fit_clear(struct fit *fit) {
     g_free(fit->deviations);
 }
 
-/* The geometric mean over the lanes of a rough model's squared residuals, as its logarithm. */
+/* The mean logarithm of a rough model's misfits, plus a price for each microsecond that noise alone cannot pay. */
 static double offset_cost(const struct fit *like, const struct evidence *evidence, double interval_ns,
                           int64_t offset_ns) {
     OWNED(model) model = model_new(evidence, interval_ns, offset_ns, true);
     OWNED(factor) factor = factor_new(model->plan);
     struct fit fit = *like;
-    __attribute__((cleanup(fitting_clear))) struct fitting fitting;
+    CLEANUP(fitting_clear) struct fitting fitting;
     fitting_init(&fitting, &fit, evidence, model);
     set_priors(&fitting);
-    factor_solve(factor, fitting.weights, fitting.targets, false, fitting.x);
+    factor_solve(factor, fitting.weights, fitting.targets, EARLY_STEPS, fitting.x);
     predict(&fitting);
-    double cost = 0;
+    double cost = fabs((double)offset_ns) / 1000 * (0.001 + 2.0 / MAX(model->sample_count, 1));
     EACH_LANE(lane)
-    cost += log(fit.misfit[lane] + 1e-3) / LANE_COUNT;
+        cost += log(fit.misfit[lane] + 1e-3) / LANE_COUNT;
     return cost;
 }
 
-/* Walks downhill from zero in shrinking steps. The result must be clearly better than zero, or it is noise. */
+/* Walks downhill from zero in shrinking steps. The rough model has no ramps, so uneven ones look like a small
+ * offset, which the full model is better without. */
 int64_t fit_clock_offset(const struct fit *fit, const struct evidence *evidence, double interval_ns) {
-    const double at_zero = offset_cost(fit, evidence, interval_ns, 0);
-    double least = at_zero;
+    double least = offset_cost(fit, evidence, interval_ns, 0);
     int64_t best_ns = 0;
-    for (int64_t step_ns = LARGEST_OFFSET_NS / 2; step_ns >= 500; step_ns /= 2)
+    for (int64_t step_ns = LARGEST_OFFSET_NS / 2; step_ns >= FINEST_OFFSET_NS; step_ns /= 2)
         for (int sign = -1; sign <= 1; sign += 2) {
             const double cost = offset_cost(fit, evidence, interval_ns, best_ns + sign * step_ns);
             if (cost < least) {
@@ -285,7 +328,7 @@ int64_t fit_clock_offset(const struct fit *fit, const struct evidence *evidence,
                 break;
             }
         }
-    return least < at_zero - 0.03 ? best_ns : 0;
+    return llabs(best_ns) > IGNORED_OFFSET_NS ? best_ns : 0;
 }
 
 const lanes *fit_deviation(struct fit *fit, const struct model *model, uint32_t class) {
@@ -294,7 +337,7 @@ const lanes *fit_deviation(struct fit *fit, const struct model *model, uint32_t 
         struct term terms[RAMP_PIECES];
         factor_variance(fit->factor, terms, class_terms(model_class(model, class), 1, terms), deviation);
         EACH_LANE(lane)
-        (*deviation)[lane] = sqrt((*deviation)[lane]);
+            (*deviation)[lane] = sqrt((*deviation)[lane]);
     }
     return deviation;
 }

@@ -2,17 +2,7 @@
  * model, and belongs to one thread. */
 #pragma once
 
-#include "analysis/attribution_model.h"
-
-/* One metric's samples, at a glance. Rates are counts a nanosecond. */
-struct survey {
-    size_t metric;
-    bool valid, follows_work;
-    bool clock_like;  /* it runs when idle and hardly changes from one sample to the next */
-    double mean_rate; /* of the samples that spans overlap */
-    double peak_rate;
-    double idle_rate, high_idle_rate; /* of the other samples: the median, and what one in seven exceeds */
-};
+#include "analysis/attribution_survey.h"
 
 /* Rates are in units of each metric's mean rate. */
 struct fit {
@@ -22,12 +12,11 @@ struct fit {
     lanes background;
     lanes *rates;       /* for each class */
     lanes *surrounding; /* for each class: the rate of the samples that it is in */
-    lanes *others;      /* and the part of that which is due to other kernels */
+    lanes *others;      /* and the part of that which is due to other shapes */
     lanes *deviations;  /* for each class, once asked for */
     lanes misfit;       /* the sum of the residuals' sizes over the sum of the counts */
 };
 
-void survey_metric(struct survey *survey, const struct evidence *evidence, const struct model *model);
 /* `fit->surveys` must be set, each with a positive mean rate. */
 void fit_solve(struct fit *fit, const struct evidence *evidence, const struct model *model);
 void fit_clear(struct fit *fit);

@@ -15,7 +15,7 @@ struct company {
 typedef void meeting(const struct model *model, struct company *companies, uint32_t own, uint32_t other, double ns);
 
 static bool is_partner(const struct model *model, const struct company *company, uint32_t other) {
-    return model_class(model, company->partner)->family == model_class(model, other)->family;
+    return model_class(model, company->partner)->first_of_kernel == model_class(model, other)->first_of_kernel;
 }
 
 static void vote(const struct model *model, struct company *companies, uint32_t own, uint32_t other, double ns) {
@@ -51,7 +51,7 @@ static void sweep(const struct evidence *evidence, const struct model *model, st
             if (end_ns <= span->start_ns)
                 continue;
             open[still_open++] = open[k];
-            if (model_class(model, own)->family != model_class(model, other)->family) {
+            if (model_class(model, own)->first_of_kernel != model_class(model, other)->first_of_kernel) {
                 meet(model, companies, own, other, (double)(end_ns - span->start_ns));
                 meet(model, companies, other, own, (double)(end_ns - span->start_ns));
             }

@@ -15,6 +15,7 @@ enum {
     MOST_TERMS = 1500000
 };
 static const double MOST_PRODUCTS = 12e6, ROUGH_PRODUCTS = 1e6;
+static const double JITTER = 0.07; /* the most that the durations of equal work deviate, over their mean */
 
 /* The spans whose traits are all the same, and the pools that they may join. */
 struct strain {
@@ -177,7 +178,9 @@ static void number_unknowns(struct builder *builder, double least_ns) {
         struct span_class *class = model_class(model, model->span_classes[i]);
         const struct kept_span *span = evidence_span(builder->evidence, i);
         class->count++;
-        class->time_ns += (double)(span->end_ns - span->start_ns);
+        const double duration_ns = (double)(span->end_ns - span->start_ns);
+        class->time_ns += duration_ns;
+        class->squares_ns2 += duration_ns * duration_ns;
         class->sampled_ns += model->sampled_ns[i];
     }
     model->matrix.unknown_count = BACKGROUND + 1;
@@ -203,15 +206,33 @@ static void measure_pieces(struct builder *builder) {
     }
 }
 
-static void find_families(const struct model *model) {
-    for (uint32_t c = 0; c < model->classes->len; c++) {
-        struct span_class *class = model_class(model, c);
-        for (class->family = 0; class->family < c; class->family++) {
-            const struct traits *other = &model_class(model, class->family)->traits;
-            if (other->kernel == class->traits.kernel && other->kind == class->traits.kind)
-                break;
-        }
+static bool same_kernel(const struct span_class *a, const struct span_class *b) {
+    return a->traits.kernel == b->traits.kernel && a->traits.kind == b->traits.kind &&
+           (a->traits.level == POOL_ANYTHING) == (b->traits.level == POOL_ANYTHING);
+}
+
+static bool same_shape(const struct span_class *a, const struct span_class *b) {
+    return a == b || (same_kernel(a, b) && a->traits.shape == b->traits.shape && !a->mixed && !b->mixed);
+}
+
+static void find_relatives(const struct model *model) {
+    ARRAY_FOREACH(model->classes, struct span_class, class) {
+        while (!same_kernel(class, model_class(model, class->first_of_kernel)))
+            class->first_of_kernel++;
+        for (class->first_of_shape = class->first_of_kernel;
+             !same_shape(class, model_class(model, class->first_of_shape));)
+            class->first_of_shape++;
     }
+}
+
+/* How a span's rates compare with its class's. When the durations of one shape only jitter, its work stays the same.
+ * When they spread, the cause may be its data as well as contention, and the truth lies between. */
+static double span_pace(const struct span_class *class, double duration_ns) {
+    if (class->mixed)
+        return 1;
+    const double pace = class->time_ns / class->count / duration_ns;
+    const bool jitters = class->squares_ns2 * class->count < (1 + JITTER * JITTER) * class->time_ns * class->time_ns;
+    return jitters ? pace : sqrt(pace);
 }
 
 /* The rows so far. `places` remembers where each unknown's latest term is, so that a row names it once. */
@@ -245,10 +266,11 @@ static void add_overlaps(const struct builder *builder, const struct sample *sam
         const double start = since_start(model, span, sample->start_ns), end = since_start(model, span, sample->end_ns);
         double cuts[RAMP_PIECES + 1];
         cut_span(class, span, cuts);
+        const double pace = span_pace(class, cuts[class->piece_count]);
         for (uint32_t piece = 0; piece < class->piece_count; piece++) {
             const double overlap_ns = MIN(end, cuts[piece + 1]) - MAX(start, cuts[piece]);
             if (overlap_ns > 0)
-                rows_add(rows, class->first_unknown + piece, overlap_ns / model->interval_ns);
+                rows_add(rows, class->first_unknown + piece, overlap_ns / model->interval_ns * pace);
         }
         if (cuts[class->piece_count] > end)
             g_array_index(open, uint32_t, still_open++) = *index;
@@ -336,7 +358,7 @@ struct model *model_new(const struct evidence *evidence, double interval_ns, int
             model->plan = plan_new(&model->matrix, model->matrix.unknown_count <= 64 ? INFINITY : most_products);
     }
     measure_pieces(&builder);
-    find_families(model);
+    find_relatives(model);
     return model;
 }
 

@@ -23,8 +23,9 @@ enum pool_level {
 struct span_class {
     struct traits traits; /* of its first span, with the class's level */
     uint32_t first_unknown, piece_count;
-    uint32_t family; /* the first class of the same kernel */
+    uint32_t first_of_kernel, first_of_shape; /* classes */
     double count, time_ns, sampled_ns;
+    double squares_ns2;               /* the sum of the squared durations */
     double piece_shares[RAMP_PIECES]; /* of the time */
     bool mixed;                       /* it holds more than one shape */
 };

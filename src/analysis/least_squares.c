@@ -9,10 +9,6 @@
 #define WIDE
 #endif
 
-enum {
-    FULL_EXCHANGES = 6,
-    MOST_EXCHANGES = 10
-};
 /* Callers scale their unknowns to about 1. */
 static const double NEGLIGIBLE = 1e-4;
 
@@ -298,20 +294,20 @@ static bool factor_exchange(struct factor *factor, const lanes *x, bool release)
 }
 
 /* Full exchanges settle nearly every unknown in a few steps but may cycle on the rest, and the exact rule for those
- * takes one factoring each. So the last steps only hold unknowns, which cannot cycle. */
-void factor_solve(struct factor *factor, const lanes *weights, const lanes *targets, bool non_negative, lanes *x) {
+ * takes one factoring each. So the later half of the steps only hold unknowns, which cannot cycle. */
+void factor_solve(struct factor *factor, const lanes *weights, const lanes *targets, int most_steps, lanes *x) {
     const struct plan *plan = factor->plan;
     g_autofree lanes *ordered = g_new0(lanes, plan->size + 1);
     factor_form(factor, weights, targets);
-    for (int step = 0; step < MOST_EXCHANGES; step++) {
+    for (int step = 0; step < most_steps; step++) {
         factor_decompose(factor);
         factor_substitute(factor, ordered);
-        if (!non_negative || !factor_exchange(factor, ordered, step < FULL_EXCHANGES))
+        if (!factor_exchange(factor, ordered, step < (most_steps + 1) / 2))
             break;
     }
     for (uint32_t i = 0; i < plan->size; i++) {
         x[i] = ordered[plan->position[i]];
-        for (int lane = 0; non_negative && lane < LANE_COUNT; lane++)
+        for (int lane = 0; lane < LANE_COUNT; lane++)
             x[i][lane] = MAX(x[i][lane], 0);
     }
 }

@@ -37,9 +37,9 @@ struct factor *factor_new(const struct plan *plan);
 void factor_free(struct factor *factor);
 DEFINE_OWNER(factor)
 
-/* Minimises the sum of weight * (row · x - target)². The weights must determine every unknown. Without `non_negative`
- * x is free; with it, the search starts from the zeros of the last solution. */
-void factor_solve(struct factor *factor, const lanes *weights, const lanes *targets, bool non_negative, lanes *x);
+/* Minimises the sum of weight * (row · x - target)² over x ≥ 0. The weights must determine every unknown. The search
+ * starts from the zeros of the last solution, factors once a step, and gives the best it has after `most_steps`. */
+void factor_solve(struct factor *factor, const lanes *weights, const lanes *targets, int most_steps, lanes *x);
 /* Prepares for factor_variance, with weights that are the inverse variances of the rows. */
 void factor_prepare_variance(struct factor *factor, const lanes *weights);
 /* The variance of the sum of coefficient * x over the terms. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+const char *const scored[SCORED_COUNT + 1] = {"dram_*_bytes", "instructions", "tensor_active_cycles"};
+
 struct capture *capture_new(void) {
     struct capture *capture = g_new0(struct capture, 1);
     capture->metrics = g_ptr_array_new_with_free_func(g_free);
@@ -72,6 +74,11 @@ struct score capture_score(const struct capture *capture, const char *glob) {
         }
     }
     return (struct score){missed / work, shown ? covered / shown : 1, shown / count, shown_work / work};
+}
+
+void score_add(struct score *sum, struct score score, double weight) {
+    *sum = (struct score){sum->error + weight * score.error, sum->coverage + weight * score.coverage,
+                          sum->shown + weight * score.shown, sum->shown_work + weight * score.shown_work};
 }
 
 void capture_coarsen(struct capture *capture, unsigned count) {

@@ -6,8 +6,11 @@
 
 enum {
     CAPTURE_METRICS = 16,
-    CAPTURE_SMS = 132
+    CAPTURE_SMS = 132,
+    SCORED_COUNT = 3
 };
+/* The globs of the metrics that attribution is judged by, and a NULL. */
+extern const char *const scored[SCORED_COUNT + 1];
 
 struct capture_sample {
     uint64_t start_ns, end_ns;
@@ -47,6 +50,7 @@ DEFINE_OWNER(capture)
 void capture_attribute(struct capture *capture, bool by_kernel);
 /* Scores the sum of the metrics whose names match a glob. */
 struct score capture_score(const struct capture *capture, const char *glob);
+void score_add(struct score *sum, struct score score, double weight);
 
 /* Each of these changes the samples before attribution. The first joins each `count` of them into one. */
 void capture_coarsen(struct capture *capture, unsigned count);

@@ -1,5 +1,7 @@
 #include "analysis/capture.h"
 
+#include "base/macros.h"
+
 #include <string.h>
 
 struct sheet {
@@ -118,8 +120,8 @@ static void take_truth(struct capture *capture, GHashTable *shapes, const struct
 }
 
 struct capture *capture_read(const char *folder, GError **error) {
-    __attribute__((cleanup(sheet_clear))) struct sheet samples = {.name = "samples"}, kernels = {.name = "kernels"},
-                                                       exact = {.name = "exact"};
+    CLEANUP(sheet_clear)
+    struct sheet samples = {.name = "samples"}, kernels = {.name = "kernels"}, exact = {.name = "exact"};
     if (!sheet_read(&samples, folder, "start_ns end_ns", error) ||
         !sheet_read(&kernels, folder, "start_ns end_ns stream name blocks threads", error) ||
         !sheet_read(&exact, folder, "name blocks threads", error))
