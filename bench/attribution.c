@@ -9,19 +9,27 @@
 
 static const struct variant {
     const char *name;
-    unsigned joined;
+    unsigned metric_count, joined, turn;
     uint64_t on_ms, period_ms;
     double load, duty;
     int64_t offset_ns;
 } variants[] = {{.name = "as captured"},
+                {.name = "some metrics repeated", .metric_count = 13},
                 {.name = "50 ms sampled in each 500 ms", .on_ms = 50, .period_ms = 500},
                 {.name = "samples 5 times as long", .joined = 5},
                 {.name = "samples 25 times as long", .joined = 25},
                 {.name = "clock off by 20 us", .offset_ns = 20000},
                 {.name = "steady foreign load of 20%", .load = 0.2, .duty = 1},
-                {.name = "foreign load of 100%, a fifth of the time", .load = 1, .duty = 0.2}};
+                {.name = "foreign load of 100%, a fifth of the time", .load = 1, .duty = 0.2},
+                {.name = "foreign time slices of 2 ms", .turn = 10}};
 
 static void vary(struct capture *capture, const struct variant *variant) {
+    for (unsigned own = capture->metrics->len, m = own; own && m < variant->metric_count; m++) {
+        g_ptr_array_add(capture->metrics, g_strdup("repeat"));
+        capture->follows_work[m] = capture->follows_work[m % own];
+        ARRAY_FOREACH(capture->samples, struct capture_sample, sample)
+            sample->values[m] = sample->values[m % own];
+    }
     if (variant->joined)
         capture_coarsen(capture, variant->joined);
     if (variant->period_ms)
@@ -29,6 +37,8 @@ static void vary(struct capture *capture, const struct variant *variant) {
                             variant->period_ms * NS_PER_MS);
     if (variant->load > 0)
         capture_add_load(capture, variant->load, variant->duty, 1);
+    if (variant->turn)
+        capture_take_turns(capture, variant->turn);
     capture_shift_samples(capture, variant->offset_ns);
 }
 
@@ -41,13 +51,17 @@ static void score_simulations(void) {
     puts("means over ten programs, and over DRAM bytes, instructions and tensor cycles:");
     for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
         struct score mean = {0};
+        unsigned foreign = 0;
         for (uint32_t seed = 101; seed <= 110; seed++) {
             OWNED(capture) capture = simulate(*scenario, seed);
             capture_attribute(capture, scenario->shapes > 1);
+            foreign += capture->doubts.foreign_load;
             for (size_t i = 0; i < SCORED_COUNT; i++)
                 score_add(&mean, capture_score(capture, scored[i]), 0.1 / SCORED_COUNT);
         }
         print_score(scenario->name, mean);
+        if (foreign)
+            printf("    foreign load named in %u\n", foreign);
     }
 }
 

@@ -9,6 +9,7 @@
 
 enum {
     MOST_EXACT_VARIANCES = 2048,
+    SHORTEST_TURN_NS = 500000,
     INDEPENDENT_NS = 20000000 /* how long a kernel runs before its later part counts as a new observation */
 };
 static const double Z_90 = 1.645;
@@ -189,6 +190,16 @@ static void mix_variance(const struct attribution *attribution, struct fit *fit,
     factor_variance(fit->factor, terms, count, variance);
 }
 
+/* How much of a class's rate may be another program's. A load that runs beside the spans shows as background. One that
+ * does not takes turns with them instead, and a long span may hold whole turns. */
+static double foreign_rate(const struct fit *fit, int lane, const struct span_class *class, double rate) {
+    const double background = fit->background[lane];
+    const double idle = fit->surveys[lane]->high_idle_rate / fit->surveys[lane]->mean_rate;
+    const bool may_hold_turns =
+        class->time_ns > SHORTEST_TURN_NS * class->count && (idle == 0 || background < 0.7 * idle);
+    return fit->misfit[lane] + 0.2 * background + (may_hold_turns ? rate : 0);
+}
+
 /* What the model itself gets wrong about a portion, which more samples would not mend. It is a 90% bound. */
 static double portion_bias(const struct attribution *attribution, const struct fit *fit, int lane,
                            const struct portion *portion) {
@@ -204,7 +215,7 @@ static double portion_bias(const struct attribution *attribution, const struct f
     if (partner != NO_INDEX)
         bias += 0.5 * (rate + fit->rates[partner][lane]) * portion->time_ns;
     if (attribution->doubts.foreign_load)
-        bias += (fit->misfit[lane] + 0.2 * fit->background[lane]) * portion->time_ns;
+        bias += foreign_rate(fit, lane, class, rate) * portion->time_ns;
     return bias;
 }
 

@@ -120,6 +120,34 @@ void capture_add_load(struct capture *capture, double share, double duty, uint32
     }
 }
 
+void capture_take_turns(struct capture *capture, unsigned turn) {
+    g_autoptr(GArray) own = g_steal_pointer(&capture->samples);
+    g_autoptr(GArray) busy = g_array_new(false, false, sizeof(struct capture_sample));
+    const struct capture_sample *samples = (const struct capture_sample *)(void *)own->data;
+    struct span *spans = (struct span *)(void *)capture->spans->data;
+    ARRAY_FOREACH(own, const struct capture_sample, sample)
+        if (sample->end_ns > spans[capture->spans->len / 2].start_ns &&
+            sample->start_ns < spans[capture->spans->len - 1].end_ns)
+            g_array_append_val(busy, *sample);
+
+    const uint64_t first_ns = samples[0].start_ns;
+    const uint64_t interval_ns = (samples[own->len - 1].end_ns - first_ns) / own->len, turn_ns = turn * interval_ns;
+    capture->samples = g_array_new(false, true, sizeof(struct capture_sample));
+    for (uint32_t i = 0; i < own->len / turn * turn * 2; i++) {
+        const uint32_t index = i / (2 * turn) * turn + i % turn;
+        struct capture_sample sample =
+            i / turn % 2 ? g_array_index(busy, struct capture_sample, index % busy->len) : samples[index];
+        const uint64_t delay_ns = (i / turn + 1) / 2 * turn_ns;
+        sample.start_ns = samples[index].start_ns + delay_ns;
+        sample.end_ns = samples[index].end_ns + delay_ns;
+        g_array_append_val(capture->samples, sample);
+    }
+    ARRAY_FOREACH(capture->spans, struct span, span) {
+        span->start_ns += (span->start_ns - first_ns) / turn_ns * turn_ns;
+        span->end_ns += (span->end_ns - first_ns) / turn_ns * turn_ns;
+    }
+}
+
 void capture_shift_samples(struct capture *capture, int64_t offset_ns) {
     ARRAY_FOREACH(capture->samples, struct capture_sample, sample) {
         sample->start_ns += offset_ns;

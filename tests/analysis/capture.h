@@ -52,12 +52,15 @@ void capture_attribute(struct capture *capture, bool by_kernel);
 struct score capture_score(const struct capture *capture, const char *glob);
 void score_add(struct score *sum, struct score score, double weight);
 
-/* Each of these changes the samples before attribution. The first joins each `count` of them into one. */
+/* Each of these changes the capture before attribution. The first joins each `count` of them into one. */
 void capture_coarsen(struct capture *capture, unsigned count);
 /* Keeps the samples that start in the first `on_ns` of each period, counted from `from_ns`. */
 void capture_keep_bursts(struct capture *capture, uint64_t from_ns, uint64_t on_ns, uint64_t period_ns);
 /* Adds a share of each counter's mean busy rate, in bursts of random length that take up `duty` of the time. */
 void capture_add_load(struct capture *capture, double share, double duty, uint32_t seed);
+/* Lets a program like this one take turns with it on the GPU, as a driver arranges without MPS. A turn lasts `turn`
+ * samples, which must have no gaps. The spans that a turn interrupts grow longer. */
+void capture_take_turns(struct capture *capture, unsigned turn);
 void capture_shift_samples(struct capture *capture, int64_t offset_ns);
 
 static inline struct capture_shape *capture_shape(const struct capture *capture, uint32_t index) {

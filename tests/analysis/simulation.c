@@ -26,6 +26,7 @@ const struct scenario scenarios[] = {
     {.name = "lockstep", .lockstep = true},
     {.name = "steady foreign load", .load = 0.2, .duty = 1},
     {.name = "foreign bursts", .load = 1, .duty = 0.2},
+    {.name = "foreign time slices", .turn = 10},
     {.name = "dynamic shapes", .shapes = 400},
     {.name = "work that depends on the data", .shapes = 100, .data_dependent = true},
     {0}};
@@ -220,6 +221,8 @@ struct capture *simulate(struct scenario scenario, uint32_t seed) {
     take_samples(&simulation, ticks, tick_count);
     if (scenario.load > 0)
         capture_add_load(capture, scenario.load, scenario.duty, seed);
+    if (scenario.turn)
+        capture_take_turns(capture, scenario.turn);
     return capture;
 }
 

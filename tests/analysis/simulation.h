@@ -43,6 +43,7 @@ struct scenario {
     unsigned burst_ms, period_ms; /* [no bursts] */
     bool varied;                  /* each burst has another interval, within 15% */
     double load, duty;            /* of another program, as in capture_add_load */
+    unsigned turn;                /* of another program, as in capture_take_turns */
 };
 
 /* Ends with an empty name. */

@@ -112,10 +112,18 @@ TEST(foreign_bursts_are_named_and_widen_the_intervals) {
     assert_between(mean_score("foreign bursts", (struct attribution_doubts){.foreign_load = true}).shown, 0, 0.3);
 }
 
-TEST(foreign_bursts_are_found_with_no_idle_sample) {
-    struct capture *capture = simulate((struct scenario){.load = 1, .duty = 0.2}, 1);
-    capture_keep_bursts(capture, g_array_index(capture->spans, struct span, 0).start_ns, 200000000, UINT64_MAX);
-    assert_true(attributed(capture, false)->doubts.foreign_load);
+TEST(foreign_time_slices_are_named_and_hide_the_kernels_that_they_interrupt) {
+    const struct score score = mean_score("foreign time slices", (struct attribution_doubts){.foreign_load = true});
+    assert_between(score.shown_work, 0, 0.2);
+}
+
+TEST(foreign_load_is_found_with_no_idle_sample) {
+    const struct scenario loads[] = {{.load = 1, .duty = 0.2}, {.turn = 10}};
+    for (size_t i = 0; i < G_N_ELEMENTS(loads); i++) {
+        struct capture *capture = simulate(loads[i], 1);
+        capture_keep_bursts(capture, g_array_index(capture->spans, struct span, 0).start_ns, 200000000, UINT64_MAX);
+        assert_true(attributed(capture, false)->doubts.foreign_load);
+    }
 }
 
 TEST(thousands_of_shapes_are_pooled_by_name) {

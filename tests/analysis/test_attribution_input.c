@@ -196,3 +196,43 @@ TEST(more_kernels_than_the_solver_can_hold_are_unresolved) {
         assert_int_equal(estimate_of(attribution, i, WORK).state, ESTIMATE_UNRESOLVED);
     assert_resolved(estimate_of(attribution, 20000, WORK), 1e8);
 }
+
+/* Any size from 1 up to 2 to the power of `bits`, each order of magnitude as likely as another. */
+static uint64_t any_size(GRand *random, int bits) {
+    return (uint64_t)exp2(g_rand_double_range(random, 0, bits));
+}
+
+static struct attribution *random_input(uint32_t seed, uint32_t cell_count) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    struct attribution *attribution = attribution_new(METRICS, any_size(random, 9) - 1);
+    const int time_bits = g_rand_int_range(random, 2, 45), value_bits = g_rand_int_range(random, 1, 63);
+    for (uint64_t left = any_size(random, 9), at = 0; left--;) {
+        const uint64_t end_ns = at + any_size(random, time_bits);
+        const double work = seed % 3 || g_rand_boolean(random) ? (double)(any_size(random, value_bits) - 1) : NAN;
+        attribution_add_sample(attribution, at, end_ns, (double[]){work, (double)any_size(random, value_bits)});
+        at = end_ns + (seed % 2 ? any_size(random, time_bits) : 0);
+    }
+    for (uint64_t left = any_size(random, 9), at = 0; left--; at += any_size(random, time_bits) - 1) {
+        const uint32_t cell = g_rand_int(random) % cell_count;
+        attribution_add_span(attribution, &(struct span){at, at + any_size(random, time_bits), any_size(random, 2),
+                                                         cell / 3, cell, cell * cell, any_size(random, 40), cell});
+    }
+    return attribution;
+}
+
+TEST(any_input_gives_finite_estimates_that_are_not_negative) {
+    enum {
+        CELLS = 12
+    };
+    for (uint32_t seed = 0; seed < 300; seed++) {
+        OWNED(attribution) attribution = random_input(seed, CELLS);
+        assert_between(attribution_solve(attribution, follows_work).sampled_share, 0, 1);
+        for (uint32_t i = 0; i < CELLS * METRICS; i++) {
+            const struct estimate estimate = estimate_of(attribution, i / METRICS, (int)(i % METRICS));
+            if (estimate.state != ESTIMATE_UNSAMPLED) {
+                assert_true(isfinite(estimate.total) && estimate.total >= 0);
+                assert_true(isfinite(estimate.margin) && estimate.margin >= 0);
+            }
+        }
+    }
+}
