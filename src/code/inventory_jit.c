@@ -96,6 +96,8 @@ static bool list_jitdump(struct inventory *inventory, const char *path, const vo
     OWNED(jitdump) dump = jitdump_parse(data, size, error);
     if (!dump)
         return false;
+    if (dump->is_too_long)
+        return FAIL(error, JIT_TOO_LONG);
     struct code_object *object = inventory_add_file(inventory, "jitdump", path);
     describe_dump(inventory, &object->facts, dump);
     inventory->counts_ticks = dump->uses_tsc;
@@ -123,8 +125,10 @@ static bool is_perf_map(const void *data, size_t size) {
 }
 
 static bool list_perf_map(struct inventory *inventory, const char *path, const void *data, size_t size,
-                          G_GNUC_UNUSED GError **error) {
+                          GError **error) {
     OWNED(perf_map) map = perf_map_parse(data, size);
+    if (map->is_too_long)
+        return FAIL(error, JIT_TOO_LONG "; `split -l 4000000` cuts it into maps that can be read");
     struct code_object *object = inventory_add_file(inventory, "perf map", path);
     ARRAY_FOREACH(map->entries, const struct perf_map_entry, entry)
         inventory_add_symbol(inventory, object, entry->name, entry->address, entry->size);

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 /* The first that recognises a file reads it. */
@@ -12,7 +13,8 @@ static const struct inventory_source *const sources[] = {
 };
 
 enum {
-    MAX_FILE_GIB = 8
+    MAX_FILE_GIB = 8,
+    HEAD_BYTES = 1 << 20 /* a file's kind must show within these */
 };
 
 static void list_recording(struct inventory *inventory, const struct recording *recording) {
@@ -29,44 +31,71 @@ static void list_recording(struct inventory *inventory, const struct recording *
         inventory_warn(inventory, "the recording holds no code objects and no JIT-compiled code");
 }
 
-static bool refuse_unknown_file(const char *path, GError **error) {
+static bool refuse_unknown_file(GError **error) {
     g_autoptr(GString) kinds = g_string_new("a recording");
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
         if (sources[i]->file_kind)
             g_string_append_printf(kinds, ", %s", sources[i]->file_kind);
-    return FAIL(error, "cannot read %s: it is none of these: %s", path, kinds->str);
+    return FAIL(error, "it is none of these: %s", kinds->str);
 }
 
-/* Copies the file instead of mapping it, because its writer may still be running, and may shorten it. */
-static bool read_file(const char *path, struct buffer *bytes, GError **error) {
+static void close_file(FILE **file) {
+    if (*file)
+        fclose(*file);
+}
+
+/* Appends up to `size` bytes. Files are copied, not mapped, because a writer that still runs may shorten them. */
+static bool read_more(FILE *file, uint64_t size, struct buffer *bytes, GError **error) {
+    for (; size && !feof(file); size -= MIN(size, HEAD_BYTES)) {
+        const size_t wanted = MIN(size, HEAD_BYTES);
+        void *space = buffer_extend(bytes, wanted);
+        if (!space)
+            return FAIL(error, "it does not fit in memory");
+        bytes->size -= wanted - fread(space, 1, wanted, file);
+        if (ferror(file))
+            return FAIL(error, "%s", g_strerror(errno));
+    }
+    return true;
+}
+
+static const struct inventory_source *find_source(const struct buffer *head) {
+    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
+        if (sources[i]->is_file && sources[i]->is_file(head->data, head->size))
+            return sources[i];
+    return NULL;
+}
+
+/* Sets `is_recording` instead, for one file of a recording. */
+static bool list_file(struct inventory *inventory, const char *path, bool *is_recording, GError **error) {
     const uint64_t limit_bytes = (uint64_t)MAX_FILE_GIB << 30;
-    struct stat file;
-    int status = stat(path, &file) == 0 ? 0 : -errno;
-    if (status == 0 && (S_ISCHR(file.st_mode) || S_ISBLK(file.st_mode)))
-        return FAIL(error, "cannot read %s: it is a device, not a file", path);
-    if (status == 0)
-        status = (uint64_t)file.st_size > limit_bytes ? -EFBIG : buffer_append_file(bytes, path, limit_bytes + 1);
-    if (status == -EFBIG || bytes->size > limit_bytes)
-        return FAIL(error, "cannot read %s: it is larger than %d GiB", path, MAX_FILE_GIB);
-    return status == 0 || FAIL(error, "cannot read %s: %s", path, g_strerror(-status));
+    struct stat status = {0};
+    if (stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)))
+        return FAIL(error, "it is a device, not a file");
+    CLEANUP(close_file) FILE *file = fopen(path, "rbe");
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    if (!file)
+        return FAIL(error, "%s", g_strerror(errno));
+    if (!read_more(file, HEAD_BYTES, &bytes, error))
+        return false;
+    *is_recording = bytes.size >= JOURNAL_MAGIC_BYTES && memcmp(bytes.data, JOURNAL_MAGIC, JOURNAL_MAGIC_BYTES) == 0;
+    const struct inventory_source *source = find_source(&bytes);
+    if (*is_recording || !source)
+        return *is_recording || refuse_unknown_file(error);
+    if ((uint64_t)status.st_size <= limit_bytes && !read_more(file, limit_bytes, &bytes, error))
+        return false;
+    if (MAX((uint64_t)status.st_size, bytes.size) > limit_bytes)
+        return FAIL(error, "it is larger than %d GiB, which is the limit", MAX_FILE_GIB);
+    return source->list_file(inventory, path, bytes.data, bytes.size, error);
 }
 
 static bool list_path(struct inventory *inventory, const char *path, GError **error) {
-    const bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
-    CLEANUP(buffer_free) struct buffer bytes = {0};
-    if (!is_folder && !read_file(path, &bytes, error))
+    bool is_recording = g_file_test(path, G_FILE_TEST_IS_DIR);
+    if (!is_recording && !list_file(inventory, path, &is_recording, error)) {
+        g_prefix_error(error, "cannot read %s: ", path);
         return false;
-    for (size_t i = 0; !is_folder && i < G_N_ELEMENTS(sources); i++) {
-        if (sources[i]->is_file && sources[i]->is_file(bytes.data, bytes.size)) {
-            const bool is_listed = sources[i]->list_file(inventory, path, bytes.data, bytes.size, error);
-            g_prefix_error(error, "cannot read %s: ", path);
-            return is_listed;
-        }
     }
-    const bool is_part =
-        bytes.size >= JOURNAL_MAGIC_BYTES && memcmp(bytes.data, JOURNAL_MAGIC, JOURNAL_MAGIC_BYTES) == 0;
-    if (!is_folder && !is_part)
-        return refuse_unknown_file(path, error);
+    if (!is_recording)
+        return true;
     OWNED(recording) recording = recording_open((const char *[]){path, NULL}, error);
     if (recording)
         list_recording(inventory, recording);

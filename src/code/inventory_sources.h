@@ -5,8 +5,8 @@
 
 /* A source reads files, or recordings, or both; it leaves the other members NULL. */
 struct inventory_source {
-    const char *file_kind; /* for messages: "a jitdump" */
-    bool (*is_file)(const void *data, size_t size);
+    const char *file_kind;                          /* for messages: "a jitdump" */
+    bool (*is_file)(const void *data, size_t size); /* is given only the start of a large file */
     /* The bytes last only for the call. An error's message follows "cannot read PATH: ". */
     bool (*list_file)(struct inventory *inventory, const char *path, const void *data, size_t size, GError **error);
     /* Adds what a recording holds of this source's code, if anything. Times are on the recording's clock. */

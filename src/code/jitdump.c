@@ -1,5 +1,6 @@
 #include "code/jitdump.h"
 
+#include "base/hash.h"
 #include "jit/format.h"
 
 enum {
@@ -27,8 +28,18 @@ struct waiting_lines {
     struct cursor entries;
 };
 
+/* g_int64_hash drops the upper half, in which alone some allocators' addresses differ. */
+static guint hash_number(const void *number) {
+    return hash_bytes(number, sizeof(uint64_t));
+}
+
 static bool is_all_zero(const uint8_t *bytes, size_t size) {
     return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+/* A writer that reserves space ahead leaves zeros when it is killed. But a load starts with four zeros too. */
+static bool is_reserved_space(const uint8_t *tail, size_t size) {
+    return size > 4 && is_all_zero(tail, size);
 }
 
 /* Gives `offset` the entry's absolute address. */
@@ -108,6 +119,11 @@ static const char *read_move(struct parser *parser, struct cursor *record, uint6
     return NULL;
 }
 
+static const char *check_count(struct parser *parser, unsigned count) {
+    parser->dump->is_too_long = count == JIT_MAX_FUNCTIONS;
+    return parser->dump->is_too_long ? JIT_TOO_LONG : NULL;
+}
+
 /* Returns the damage, or NULL. */
 static const char *read_record(struct parser *parser, struct cursor *file) {
     const uint32_t kind = cursor_uint(file, 4), size = cursor_uint(file, 4);
@@ -119,11 +135,11 @@ static const char *read_record(struct parser *parser, struct cursor *file) {
         return "the file ends inside a record";
     switch (kind) {
     case JITDUMP_LOAD:
-        return read_load(parser, &record, time);
+        return check_count(parser, parser->dump->loads->len) ?: read_load(parser, &record, time);
     case JITDUMP_MOVE:
-        return read_move(parser, &record, time);
+        return check_count(parser, parser->moves->len) ?: read_move(parser, &record, time);
     case JITDUMP_LINES:
-        return read_lines(parser, &record);
+        return check_count(parser, g_hash_table_size(parser->waiting_lines)) ?: read_lines(parser, &record);
     case JITDUMP_UNWINDING:
         return read_unwinding(parser, &record);
     case JITDUMP_CLOSE:
@@ -139,7 +155,7 @@ static const char *read_record(struct parser *parser, struct cursor *file) {
 static void resolve_moves(struct parser *parser) {
     struct jitdump *dump = parser->dump;
     struct jitdump_load *loads = (struct jitdump_load *)(void *)dump->loads->data;
-    g_autoptr(GHashTable) by_index = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autoptr(GHashTable) by_index = g_hash_table_new(hash_number, g_int64_equal);
     for (unsigned i = dump->loads->len; parser->moves->len && i--;)
         g_hash_table_insert(by_index, &loads[i].index, &loads[i]);
     unsigned seen = 0;
@@ -182,14 +198,13 @@ static unsigned find_line_bias(const struct jitdump *dump) {
 }
 
 static void read_records(struct jitdump *dump, struct cursor *file) {
-    g_autoptr(GHashTable) waiting_lines = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    g_autoptr(GHashTable) waiting_lines = g_hash_table_new_full(hash_number, g_int64_equal, g_free, NULL);
     g_autoptr(GArray) moves = g_array_new(false, false, sizeof(struct early_move));
     struct parser parser = {.dump = dump, .waiting_lines = waiting_lines, .moves = moves};
     while (cursor_remaining(file)) {
         const size_t offset = file->offset;
         const char *damage = read_record(&parser, file);
-        /* A writer that reserves space ahead leaves zeros when it is killed. */
-        if (damage && !is_all_zero(file->data + offset, file->size - offset)) {
+        if (damage && !is_reserved_space(file->data + offset, file->size - offset)) {
             dump->damage = damage;
             dump->damage_offset = offset;
         }

@@ -7,6 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/host.h"
+#include "code/jit_limit.h"
 
 struct jitdump_load {
     uint64_t time;
@@ -48,6 +49,7 @@ struct jitdump {
     unsigned line_bias;    /* what the writer added to line addresses; jitdump_lines takes it off */
     const char *damage;    /* static text that says why reading stopped early, or NULL */
     size_t damage_offset;  /* of the first record that was not read */
+    bool is_too_long; /* the damage is only that there are more than JIT_MAX_FUNCTIONS loads, moves or line tables */
 };
 
 bool jitdump_has_magic(const void *data, size_t size);

@@ -86,6 +86,9 @@ struct perf_map *perf_map_parse(const void *data, size_t size) {
         if (!cursor_remaining(&line))
             continue;
         if (read_entry(&line, &entry)) {
+            map->is_too_long = map->entries->len == JIT_MAX_FUNCTIONS;
+            if (map->is_too_long)
+                break;
             const size_t length = cursor_remaining(&line);
             entry.name = g_string_chunk_insert_len(map->names, (const char *)cursor_bytes(&line, length), length);
             g_array_append_val(map->entries, entry);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/host.h"
+#include "code/jit_limit.h"
 
 struct perf_map_entry {
     uint64_t address, size;
@@ -15,6 +16,7 @@ struct perf_map {
     GArray *entries;  /* struct perf_map_entry, in file order: where two overlap, the later replaced the earlier */
     size_t bad_lines; /* how many were skipped */
     size_t first_bad_line, first_bad_offset; /* the line counts from 1 */
+    bool is_too_long;                        /* reading stopped after JIT_MAX_FUNCTIONS entries */
     GStringChunk *names;
 };
 

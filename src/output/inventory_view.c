@@ -59,8 +59,8 @@ static void json_add_facts(json_object *parent, const struct inventory *inventor
     }
 }
 
-static void json_add_symbol(json_object *symbols, const struct inventory *inventory, const struct code_symbol *symbol) {
-    json_object *entry = json_add_object(symbols, NULL);
+static json_object *symbol_json(const struct inventory *inventory, const struct code_symbol *symbol) {
+    json_object *entry = json_object_new_object();
     AUTO_FREE char *name = demangle(symbol->name);
     json_add_text(entry, "name", name ?: symbol->name);
     if (name && strcmp(name, symbol->name) != 0)
@@ -69,13 +69,23 @@ static void json_add_symbol(json_object *symbols, const struct inventory *invent
     json_add_uint(entry, "size", symbol->size);
     json_add_facts(entry, inventory, &symbol->facts);
     if (!symbol->moves)
-        return;
+        return entry;
     json_object *moves = json_add_array(entry, "moves");
     ARRAY_FOREACH(symbol->moves, const struct code_move, move) {
         json_object *step = json_add_object(moves, NULL);
         json_add_time(step, inventory, "time", move->time);
         json_add_text(step, "address", address_text(move->address).text);
     }
+    return entry;
+}
+
+/* Kept as one line of text, which takes a fifth of the memory that its objects would. */
+static void json_add_symbol(json_object *symbols, const struct inventory *inventory, const struct code_symbol *symbol) {
+    g_autoptr(json_object) entry = symbol_json(inventory, symbol);
+    json_object *line = json_object_new_boolean(true);
+    json_object_set_serializer(line, json_object_userdata_to_json_string, g_strdup(json_text(entry)),
+                               json_object_free_userdata);
+    json_object_array_add(symbols, line);
 }
 
 void inventory_print_json(const struct inventory *inventory, FILE *stream) {
