@@ -75,7 +75,8 @@ static double median_interval_ns(const struct evidence *evidence) {
     for (uint32_t i = 0; i < count; i++)
         lengths[i] = evidence_sample(evidence, i)->end_ns - evidence_sample(evidence, i)->start_ns;
     qsort(lengths, count, sizeof(*lengths), compare_lengths);
-    return count ? (double)lengths[(count - 1) / 2] : 1;
+    const uint64_t median_ns = count ? lengths[(count - 1) / 2] : 1;
+    return (double)median_ns;
 }
 
 static void survey_all(struct attribution *attribution, const bool *follows_work) {

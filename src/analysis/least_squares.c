@@ -43,7 +43,7 @@ struct factor {
 static void pattern_link(struct pattern *pattern, uint32_t line_count, uint32_t size) {
     const uint32_t count = pattern->starts[line_count];
     uint32_t *starts = pattern->link_starts = g_new0(uint32_t, size + 2);
-    pattern->links = g_new(struct link, count + 1);
+    pattern->links = g_new0(struct link, count + 1);
     for (uint32_t at = 0; at < count; at++)
         starts[pattern->across[at] + 2]++;
     for (uint32_t i = 0; i < size; i++)

@@ -99,6 +99,7 @@ static double add_launch(struct simulation *simulation, unsigned kernel, unsigne
 static void run_stream(struct simulation *simulation, unsigned stream) {
     const struct scenario *scenario = &simulation->scenario;
     const unsigned own = scenario->kernels / scenario->streams, layer_length = own * 4 / 3;
+    g_assert(own && layer_length);
     g_autofree unsigned *layer = g_new0(unsigned, layer_length + 1);
     for (unsigned i = 0; i < layer_length; i++)
         layer[i] = i < own ? i : g_rand_int(simulation->random) % own;

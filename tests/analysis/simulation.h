@@ -25,6 +25,8 @@ struct simulated_kernel {
 /* Zero stands for the default in brackets. */
 struct scenario {
     const char *name;
+    /* In place of random kernels. These hardly jitter, and their steps follow each other with no pause. */
+    const struct simulated_kernel *given;
     unsigned kernels;                 /* [30] */
     unsigned step_launches;           /* [120] */
     unsigned steps;                   /* [50] */
@@ -36,14 +38,12 @@ struct scenario {
     bool shuffled;                    /* every step has another order */
     bool lockstep;                    /* kernel 0 always starts with kernel 1, on a stream of its own */
     bool periodic;                    /* no jitter, and each step takes a whole number of 200 µs */
-    /* In place of random kernels. These hardly jitter, and their steps follow each other with no pause. */
-    const struct simulated_kernel *given;
 
     unsigned interval_us;         /* [200] */
     unsigned burst_ms, period_ms; /* [no bursts] */
     bool varied;                  /* each burst has another interval, within 15% */
-    double load, duty;            /* of another program, as in capture_add_load */
     unsigned turn;                /* of another program, as in capture_take_turns */
+    double load, duty;            /* of another program, as in capture_add_load */
 };
 
 /* Ends with an empty name. */
