@@ -10,7 +10,10 @@
 #include <zstd.h>
 
 enum {
-    MAX_DAMAGE_LINES = 3
+    MAX_DAMAGE_LINES = 3,
+    /* A few bytes can claim 65,536 rows or 64 MiB, so a small file could otherwise fill any memory. */
+    FREELY_UNPACKED_MIB = 256,
+    MAX_UNPACKED_RATIO = 1000
 };
 
 void part_free(struct part *part) {
@@ -156,6 +159,18 @@ static bool index_chunks(struct part *part, int fd, uint64_t file_size, GError *
     return true;
 }
 
+static bool check_unpacked_size(const struct part *part, uint64_t file_size, GError **error) {
+    uint64_t size = 0;
+    ARRAY_FOREACH(part->chunks, const struct chunk_entry, entry) {
+        const struct table *table = schema_find(entry->header.table);
+        if (table != &launch_table && table != &sample_table) /* these two are only ever streamed */
+            size += entry->header.raw_bytes + entry->header.row_count * table->row_size;
+    }
+    return size >> 20 < FREELY_UNPACKED_MIB || size / MAX_UNPACKED_RATIO < file_size ||
+           FAIL(error, "%s would unpack to %" PRIu64 " MiB; past %d MiB, the limit is %d times a file's size",
+                part->path, size >> 20, FREELY_UNPACKED_MIB, MAX_UNPACKED_RATIO);
+}
+
 static void read_identity(struct part *part) {
     part->process = (struct process_row){.host = "", .command = "", .role = "", .rank = "", .version = ""};
     PART_FOREACH(part, process, row) {
@@ -185,7 +200,8 @@ struct part *part_open(const char *path, GError **error) {
                           .chunks = g_array_new(false, false, sizeof(struct chunk_entry)),
                           .damage = g_ptr_array_new_with_free_func(g_free),
                           .strings = g_string_chunk_new(256)};
-    if (!check_file_header(part, fd, error) || !index_chunks(part, fd, status.st_size, error))
+    if (!check_file_header(part, fd, error) || !index_chunks(part, fd, status.st_size, error) ||
+        !check_unpacked_size(part, status.st_size, error))
         return NULL;
     read_identity(part);
     return g_steal_pointer(&part);

@@ -27,7 +27,7 @@ struct part {
     GStringChunk *strings;
 };
 
-/* Fails only for a file that is unreadable, foreign or too new. */
+/* Fails only for a file that is unreadable, foreign, too new or past the limits. */
 struct part *part_open(const char *path, GError **error);
 void part_free(struct part *part);
 DEFINE_OWNER(part)

@@ -1,0 +1,165 @@
+#include "fuzz/sample_recording.h"
+
+#include "base/macros.h"
+#include "fuzz/journal_mutator.h"
+#include "fuzz/sample_code.h"
+#include "journal/file.h"
+
+enum {
+    DEFAULT_ROWS = 2,
+    MAX_LIST_ITEMS = 8,
+    SPAN_NS = 2400000
+};
+
+static const uint64_t START_NS = 1700000000000000000;
+
+/* The sampled counters of half a launch. */
+#define BUSY "9e7:1e7:1.1e7:4e8:2e7"
+#define LIGHT "2e7:4e6:1.1e7:9e7:0"
+#define IDLE "0:0:1.1e7:0:0"
+
+/* `columns` holds NAME=VALUES, where the rows take the values between commas in turn, and colons part a list's items.
+ * Other columns are given a time or a count that rises, their own name, or 1. A table with no recipe at all goes into
+ * the collector's file that way, so new tables are fuzzed from the start. */
+static const struct recipe {
+    const char *table, *files; /* C, S and R stand for the files */
+    unsigned row_count;
+    const char *columns;
+} recipes[] = {
+    {"process", "C", 1, "pid=11 role=cuda rank= version=" KERNTAP_VERSION},
+    {"process", "S", 1, "pid=12 role=sampler rank= version=" KERNTAP_VERSION},
+    {"process", "R", 1, "pid=10 role=record rank= version=" KERNTAP_VERSION},
+    {"device", "CS", 1,
+     "backend=cuda architecture=sm_90 sm_count=132 warp_size=32 max_warps_per_sm=64 max_blocks_per_sm=32 "
+     "registers_per_sm=65536 shared_bytes_per_sm=233472 dram_bytes_per_s=3000000000000"},
+    {"kernel", "C", 3, "name=_Z4gemmPf,gelu,copy kind=0,0,1"},
+    {"shape", "C", 4, "kernel=1,2,3 grid_x=264,8 block_x=128 registers=32 warp_size=0 sm_shared_bytes=0 spans_pair=0"},
+    {"launch", "C", 24,
+     "duration_ns=99000,98000,5000,101000 shape=1,2,3,4 stream=7,7,8 size_bytes=0,0,4096,0 "
+     "flags=0,0,0,0,0,0,2,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,1 "
+     "graph_node=0,0,0,0,0,4294967297 range=2,1,0 stack=4,5"},
+    {"metric", "C", 2, "name=instructions,l2_bytes unit=instruction,byte rollup=sum is_rate=0"},
+    {"metric", "S", 5,
+     "name=dram_read_bytes,sm_active_cycles,sm_elapsed_cycles,active_warp_cycles,tensor_active_cycles "
+     "unit=byte,cycle,cycle,cycle,cycle rollup=sum is_rate=0"},
+    {"peak", "S", 2, "metric=1,5 per_sm_cycle=0,4 per_ns=3000,0"},
+    {"sample", "S", 48,
+     "duration_ns=50000 values=" BUSY "," BUSY "," LIGHT "," LIGHT "," IDLE "," IDLE "," BUSY "," BUSY},
+    {"measurement", "C", 4, "ordinal=0 method=1,2 metrics=1:2 values=5e6:1e6"},
+    {"event", "C", 2, "ordinal=0 total=5 max=4 instance_count=2 instances=1:4"},
+    {"loss", "R", 1, ""},
+    {"pending", "C", 2, "shape=1,0 count=1,0"},
+    {"window", "C", 1, ""},
+    {"wait", "C", 2, "duration_ns=200000 stack=4"},
+    {"frame", "C", 5, "kind=1,1,3,3,2 name=step,forward,main,run,"},
+    {"path", "C", 5, "parent=0,1,0,3,4 frame=1,2,3,4,5"},
+    {"range", "C", 4, "duration_ns=1100000,300000 path=1,2 flags=0"},
+    {"code_object", "C", 1, "load_base=0x7000 load_size_bytes=4096 load_delta=0x7000 object=CODE"},
+    {"code_symbol", "C", 1, "name=_Z4gemmPf address=0x7100 size_bytes=0"},
+    {"thread_trace", "C", 1, "architecture=gfx1100 object=TRACE flags=0"},
+    {"ending", "CSR", 1, "time_ns=1700000000003000000 status=0 signal=0"},
+};
+
+static GBytes *object_named(const char *word) {
+    if (g_str_equal(word, "TRACE"))
+        return sample_trace(AMD_GFX11);
+    OWNED(elf_file) code = g_str_equal(word, "CODE") ? sample_code(AMD_GFX11) : NULL;
+    return code ? g_bytes_new(code->contents.data, code->contents.size) : NULL;
+}
+
+static char *default_text(const struct recipe *recipe, const struct column *column, unsigned row) {
+    if (column->type == COLUMN_TEXT || column->type == COLUMN_BLOB)
+        return g_strdup(column->name);
+    const bool is_time = column->type == COLUMN_TIME || (column->type == COLUMN_SERIAL && strstr(column->name, "_ns"));
+    const bool counts = column->type == COLUMN_SERIAL || g_str_equal(column->name, "id");
+    const uint64_t time_ns = START_NS + (uint64_t)row * SPAN_NS / recipe->row_count;
+    return g_strdup_printf("%" G_GUINT64_FORMAT, is_time ? time_ns : counts ? row + 1 : 1);
+}
+
+static char *value_text(const struct recipe *recipe, const struct column *column, unsigned row) {
+    g_auto(GStrv) words = g_strsplit(recipe->columns, " ", -1);
+    g_autofree char *prefix = g_strconcat(column->name, "=", NULL);
+    for (char **word = words; *word; word++) {
+        if (!g_str_has_prefix(*word, prefix))
+            continue;
+        g_auto(GStrv) values = g_strsplit(*word + strlen(prefix), ",", -1);
+        const char *value = *values ? values[row % g_strv_length(values)] : "";
+        g_autoptr(GBytes) object = object_named(value);
+        char name[HASH_TEXT_SIZE];
+        if (object)
+            hash_text(g_bytes_get_data(object, NULL), g_bytes_get_size(object), name);
+        return g_strdup(object ? name : value);
+    }
+    return default_text(recipe, column, row);
+}
+
+/* What the member points to goes into `owned`. */
+static void set_member(void *member, enum column_type type, char *text, GPtrArray *owned) {
+    g_ptr_array_add(owned, text);
+    union {
+        uint64_t integer;
+        double real;
+    } *items = g_malloc0_n(MAX_LIST_ITEMS, sizeof *items);
+    g_ptr_array_add(owned, items);
+    size_t count = 0;
+    for (char *next = text; !count || (count < MAX_LIST_ITEMS && *next++ == ':'); count++) {
+        if (type == COLUMN_REAL || type == COLUMN_REALS)
+            items[count].real = g_ascii_strtod(next, &next);
+        else
+            items[count].integer = g_ascii_strtoull(next, &next, 0);
+    }
+    if (type == COLUMN_TEXT)
+        *(const char **)member = text;
+    else if (type >= COLUMN_BLOB)
+        *(struct blob *)member = type == COLUMN_BLOB ? (struct blob){text, strlen(text)} : (struct blob){items, count};
+    else
+        memcpy(member, items, sizeof *items);
+}
+
+static void append_table(struct buffer *bytes, const struct table *table, const struct recipe *recipe) {
+    g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
+    g_autofree uint8_t *rows = g_malloc0_n(recipe->row_count, table->row_size);
+    uint8_t *member = rows;
+    for (unsigned row = 0; row < recipe->row_count; row++)
+        for (size_t i = 0; i < table->column_count; member += column_size(&table->columns[i++]))
+            set_member(member, table->columns[i].type, value_text(recipe, &table->columns[i], row), owned);
+    rows_append(bytes, table, rows, recipe->row_count);
+}
+
+static void append_recipes(struct buffer *bytes, const struct table *table, enum sample_file file) {
+    bool has_recipe = false;
+    for (const struct recipe *recipe = recipes; recipe < recipes + COUNT_OF(recipes); recipe++) {
+        has_recipe |= g_str_equal(recipe->table, table->name);
+        if (g_str_equal(recipe->table, table->name) && strchr(recipe->files, "CSR"[file]))
+            append_table(bytes, table, recipe);
+    }
+    if (!has_recipe && file == SAMPLE_COLLECTOR)
+        append_table(bytes, table, &(struct recipe){.row_count = DEFAULT_ROWS, .columns = ""});
+}
+
+void sample_file_append(struct buffer *bytes, enum sample_file file) {
+    journal_header_append(bytes);
+    for (unsigned id = 0; id < SCHEMA_MAX_TABLES; id++)
+        if (schema_find(id) && id != ending_table.id)
+            append_recipes(bytes, schema_find(id), file);
+    append_recipes(bytes, &ending_table, file);
+}
+
+char *sample_file_path(const char *folder, unsigned file) {
+    return g_strdup_printf("%s/%u" JOURNAL_SUFFIX, folder, file);
+}
+
+void sample_recording_create(const char *folder) {
+    g_assert_true(folder_ensure(folder) == 0);
+    for (const char *const *word = (const char *[]){"CODE", "TRACE", NULL}; *word; word++) {
+        g_autoptr(GBytes) object = object_named(*word);
+        char name[HASH_TEXT_SIZE];
+        g_assert_true(object_store(folder, g_bytes_get_data(object, NULL), g_bytes_get_size(object), name) == 0);
+    }
+    for (enum sample_file file = 0; file < SAMPLE_FILE_COUNT; file++) {
+        CLEANUP(buffer_free) struct buffer bytes = {0};
+        g_autofree char *path = sample_file_path(folder, file);
+        sample_file_append(&bytes, file);
+        g_assert_true(g_file_set_contents(path, (const char *)bytes.data, bytes.size, NULL));
+    }
+}
