@@ -13,7 +13,7 @@ enum {
 };
 
 static struct amd_instruction sized(enum amd_kind kind, unsigned words) {
-    return (struct amd_instruction){kind, 4 * words, 0};
+    return (struct amd_instruction){.kind = kind, .size_bytes = 4 * words};
 }
 
 static enum amd_kind gfx9_program_control_kind(unsigned opcode) {
@@ -55,9 +55,10 @@ static enum amd_kind rdna_program_control_kind(enum amd_family family, unsigned 
 
 static struct amd_instruction decode_sopp(enum amd_family family, uint32_t word, uint64_t address) {
     const unsigned opcode = bit_field(word, 16, 7);
+    const bool is_message = opcode == 54 || opcode == 55; /* s_sendmsg, s_sendmsghalt */
     return (struct amd_instruction){family == AMD_GFX9 ? gfx9_program_control_kind(opcode)
                                                        : rdna_program_control_kind(family, opcode),
-                                    4, address + 4 + 4 * (int16_t)word};
+                                    4, address + 4 + 4 * (int16_t)word, is_message};
 }
 
 static struct amd_instruction decode_sop1(enum amd_family family, uint32_t word) {
@@ -65,7 +66,8 @@ static struct amd_instruction decode_sop1(enum amd_family family, uint32_t word)
     const bool is_jump = opcode - setpc < 3; /* s_setpc, s_swappc, s_rfe */
     const bool is_message = family != AMD_GFX9 && opcode >= 76 && opcode < 96;
     const bool has_literal = bit_field(word, 0, 8) == OPERAND_LITERAL && !(is_message && opcode <= 77);
-    return sized(is_jump ? AMD_JUMP : is_message ? AMD_CONTROL : AMD_SCALAR, 1 + has_literal);
+    const enum amd_kind kind = is_jump ? AMD_JUMP : is_message ? AMD_CONTROL : AMD_SCALAR;
+    return (struct amd_instruction){kind, has_literal ? 8 : 4, .is_message = is_message};
 }
 
 static struct amd_instruction decode_sopk(enum amd_family family, uint32_t word) {

@@ -31,6 +31,7 @@ struct amd_instruction {
     enum amd_kind kind;
     unsigned size_bytes; /* at least 4 */
     uint64_t target;
+    bool is_message; /* of AMD_CONTROL on gfx11 and gfx12: it is sent somewhere, as a barrier's signal is */
 };
 
 /* Decodes the instruction at the start of `code`, which lies at `address`. */

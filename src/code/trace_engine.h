@@ -54,7 +54,7 @@ struct follower {
     bool was_immediate;         /* the last instruction was issued as ISSUE_IMMEDIATE */
     bool awaits_address, is_in_trap, is_lost, has_issued;
     struct trace_kernel *kernel; /* NULL while the slot is unused */
-    unsigned first, count;       /* issues wait here behind one that is untold, or behind a jump */
+    unsigned first, count;       /* issues wait here behind one that is untold, a jump or a barrier */
     struct issue queue[FOLLOWER_QUEUE];
 };
 

@@ -45,10 +45,10 @@ static struct trace_step *step_after(struct trace_kernel *kernel, struct trace_s
     return *link;
 }
 
-static bool step_accepts(const struct trace_step *step, enum issue_kind kind, enum amd_family family) {
+static bool step_accepts(const struct trace_step *step, enum issue_kind kind) {
     switch (step->instruction.kind) {
     case AMD_BARRIER:
-        return kind == ISSUE_IMMEDIATE || (kind == ISSUE_MESSAGE && family != AMD_GFX12);
+        return kind == ISSUE_IMMEDIATE || kind == ISSUE_MESSAGE;
     case AMD_JUMP:
         return kind == ISSUE_JUMP;
     case AMD_END:
@@ -79,21 +79,19 @@ static void charge_wait(struct follower *follower, struct trace_step *step, uint
     }
 }
 
-/* gfx9 may give a barrier two tokens, on entry and on exit. gfx12 may give it none, so that a token meant for it was
- * taken by the wait behind it. */
-static bool absorb_barrier_exit(const struct engine *engine, struct follower *follower, struct issue issue) {
-    const bool is_owed = follower->owes_immediate && issue.kind == ISSUE_IMMEDIATE;
-    const bool is_surplus = is_owed && (engine->family == AMD_GFX9 || follower->step->instruction.kind != AMD_CONTROL);
-    follower->owes_immediate = is_owed && !is_surplus;
-    if (is_surplus)
+/* gfx9 may give a barrier two tokens, on entry and on exit. */
+static bool absorb_barrier_exit(struct follower *follower, struct issue issue) {
+    const bool is_exit = follower->owes_immediate && issue.kind == ISSUE_IMMEDIATE;
+    follower->owes_immediate = false;
+    if (is_exit)
         charge_wait(follower, follower->previous, issue.cycle + issue.duration_cycles);
-    return is_surplus;
+    return is_exit;
 }
 
 /* Two neighbours that go to different units may reach the trace in the wrong order. */
 static bool absorb_swapped(struct engine *engine, struct follower *follower, struct issue issue) {
     struct trace_step *passed = g_steal_pointer(&follower->passed);
-    if (!passed || !step_accepts(passed, issue.kind, engine->family))
+    if (!passed || !step_accepts(passed, issue.kind))
         return false;
     follower->skips--;
     follower_count_hit(engine, follower, passed, issue);
@@ -105,15 +103,11 @@ static struct trace_step *find_step(const struct engine *engine, struct follower
     struct trace_step *step = follower->step;
     for (unsigned run = 0; run < MAX_SILENT_RUN; run++, step = step_after(follower->kernel, step, false)) {
         const enum amd_kind kind = step->instruction.kind;
-        const bool is_silent_barrier = kind == AMD_BARRIER && engine->family == AMD_GFX12 &&
-                                       (issue.kind != ISSUE_IMMEDIATE ||
-                                        step_after(follower->kernel, step, false)->instruction.kind == AMD_CONTROL);
-        if (is_silent_barrier) {
+        if (kind == AMD_BARRIER && engine->family == AMD_GFX12) { /* its token, if it had one, is gone already */
             follower->barrier = step;
-            follower->owes_immediate = issue.kind == ISSUE_IMMEDIATE;
             continue;
         }
-        if (step_accepts(step, issue.kind, engine->family))
+        if (step_accepts(step, issue.kind))
             return step;
         if (kind == AMD_CONTROL) {
             /* Its token came early, and the instruction before took it. Or it is one of those that have none. */
@@ -133,7 +127,7 @@ static struct trace_step *find_step(const struct engine *engine, struct follower
 }
 
 static void advance(struct engine *engine, struct follower *follower, struct issue issue) {
-    if (absorb_barrier_exit(engine, follower, issue) || absorb_swapped(engine, follower, issue))
+    if (absorb_barrier_exit(follower, issue) || absorb_swapped(engine, follower, issue))
         return;
     const uint64_t skips = follower->skips;
     struct trace_step *step = find_step(engine, follower, issue);
@@ -186,13 +180,45 @@ static struct issue *queued(struct follower *follower, unsigned index) {
     return &follower->queue[(follower->first + index) % FOLLOWER_QUEUE];
 }
 
-static void drain(struct engine *engine, struct follower *follower) {
-    while (follower->count && !follower->awaits_address && queued(follower, 0)->kind != ISSUE_UNTOLD) {
-        const struct issue issue = *queued(follower, 0);
-        follower->first++;
-        follower->count--;
-        apply(engine, follower, issue);
+static struct issue dequeue(struct follower *follower) {
+    follower->count--;
+    return follower->queue[follower->first++ % FOLLOWER_QUEUE];
+}
+
+/* Whether the code from `step` on makes so many immediate issues, and then one of this kind. */
+static bool fits_after_immediates(struct trace_kernel *kernel, struct trace_step *step, unsigned count,
+                                  enum issue_kind kind) {
+    for (; count; count--, step = step_after(kernel, step, false))
+        if (!step_accepts(step, ISSUE_IMMEDIATE) || step->instruction.is_message)
+            return false;
+    return step->instruction.kind == AMD_CONTROL ? step->instruction.is_message : step_accepts(step, kind);
+}
+
+/* gfx12's barrier sometimes has a token, which looks like those of the waits behind it. Only the first issue of another
+ * kind tells whether there was one too many. False until that has come. */
+static bool settle_barrier(const struct engine *engine, struct follower *follower) {
+    struct trace_step *step = follower->step;
+    if (engine->family != AMD_GFX12 || !step || step->instruction.kind != AMD_BARRIER || follower->is_in_trap)
+        return true;
+    unsigned immediates = 0;
+    while (immediates < follower->count && queued(follower, immediates)->kind == ISSUE_IMMEDIATE)
+        immediates++;
+    if (immediates == follower->count)
+        return immediates > MAX_SILENT_RUN;
+    struct trace_step *next = step_after(follower->kernel, step, false);
+    if (immediates &&
+        fits_after_immediates(follower->kernel, next, immediates - 1, queued(follower, immediates)->kind)) {
+        const struct issue own = dequeue(follower);
+        charge_wait(follower, step, own.cycle + own.duration_cycles);
+        follower->step = next;
     }
+    return true;
+}
+
+static void drain(struct engine *engine, struct follower *follower) {
+    while (follower->count && !follower->awaits_address && queued(follower, 0)->kind != ISSUE_UNTOLD &&
+           settle_barrier(engine, follower))
+        apply(engine, follower, dequeue(follower));
     const bool is_plain = follower->step && follower->has_issued && !follower->count && !follower->is_in_trap &&
                           !follower->passed && !follower->barrier && !follower->owes_immediate;
     follower->fast_issues = is_plain ? follower->step->accepted_issues : 0;

@@ -130,6 +130,21 @@ TEST(a_barrier_gets_the_wait_whichever_tokens_it_has) {
 static const char caller[] = "s_swappc_b64 s[30:31], s[6:7]\nv_mov_b32 v0, 0\ns_endpgm";
 static const char callee[] = "ds_read_b32 v1, v0\ns_setpc_b64 s[30:31]";
 
+TEST(a_token_of_gfx12s_barrier_does_not_shift_the_instructions_behind_it) {
+    assemble(&chips[2], "sync",
+             "s_barrier_signal -1\nBARRIER\ns_sleep 4\ns_nop 0\ns_barrier_signal -1\nBARRIER\n"
+             "v_mov_b32 v0, 0\ns_mov_b32 s0, 0\ns_endpgm");
+    for (int has_tokens = 0; has_tokens < 2; has_tokens++) {
+        const char *token = has_tokens ? "immediate" : "";
+        write_trace(&chips[2], "a.att",
+                    "program=0x5000 start message %s immediate after=256 immediate message %s immediate scalar end",
+                    token, token);
+        json_object *kernel = json_at(import_and_annotate("a.att sync.co"), "/kernels/0");
+        assert_string_equal(column(kernel, "count"), "1 0 1 1 1 0 1 1 1");
+        assert_int_equal(number_at(kernel, "/instructions/3/latency_cycles"), 260);
+    }
+}
+
 TEST(calls_into_another_object_are_followed_even_when_their_targets_come_late) {
     FOR_EACH_CHIP(chip) {
         assemble(chip, "caller", caller);
