@@ -73,7 +73,7 @@ static bool read_options(struct run *run, GOptionContext *context, char ***argum
 
 static bool prepare(struct run *run, GError **error) {
     const enum folder_policy policy = given.force ? FOLDER_REPLACE : given.output ? FOLDER_REFUSE : FOLDER_KEEP_OLD;
-    run->folder = folder_create(given.output ?: DEFAULT_RECORDING, policy, error);
+    run->folder = folder_join(given.output ?: DEFAULT_RECORDING, policy, launcher_place(), error);
     if (!run->folder)
         return false;
     const int status = journal_open(run->folder->path, "record", &run->journal);
@@ -119,7 +119,8 @@ static void conclude(const struct run *run, GError **error) {
     g_autoptr(GError) unsealed = NULL;
     if (!seal_folder(run->folder->path, &unsealed))
         terminal_line(stderr, "kerntap: %s", unsealed->message);
-    print_summary(run->folder, error);
+    if (folder_leave(run->folder))
+        print_summary(run->folder, error);
 }
 
 static int record_run(GOptionContext *context, char ***arguments, GError **error) {

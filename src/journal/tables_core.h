@@ -30,7 +30,8 @@
     C(5, command, TEXT, "command line, with spaces between the arguments") \
     C(6, role, TEXT, "the writer: record, sampler, or a back end's name") \
     C(7, rank, TEXT, "the launcher's rank, or empty") \
-    C(8, version, TEXT, "kerntap's version")
+    C(8, version, TEXT, "kerntap's version") \
+    C(9, rank_count, UINT, "the ranks in the launcher's job, or 0")
 
 #define ENDING_COLUMNS(C) \
     C(1, time_ns, TIME, "when the process ended") \

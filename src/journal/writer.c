@@ -1,6 +1,7 @@
 #include "journal/writer.h"
 
 #include "base/clock.h"
+#include "base/launcher.h"
 #include "journal/chunk.h"
 #include "journal/file.h"
 
@@ -153,14 +154,6 @@ int journal_end(struct journal *journal, unsigned status, unsigned signal) {
     return failure;
 }
 
-static const char *launcher_rank(void) {
-    static const char *const names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-    const char *rank = NULL;
-    for (size_t i = 0; !rank && i < COUNT_OF(names); i++)
-        rank = getenv(names[i]);
-    return rank;
-}
-
 static void add_process(struct journal *journal, struct process_row process) {
     CLEANUP(buffer_free) struct buffer command = {0};
     if (buffer_append_file(&command, "/proc/self/cmdline", MAX_COMMAND_BYTES) == 0 && command.size) {
@@ -198,13 +191,15 @@ int journal_open(const char *folder, const char *role, struct journal **result) 
     pthread_mutex_init(&journal->lock, NULL);
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
+    const struct job_place place = launcher_place();
     const struct process_row process = {.start_ns = clock_recording_ns(),
                                         .pid = getpid(),
                                         .parent_pid = getppid(),
                                         .host = host,
                                         .role = role,
-                                        .rank = launcher_rank(),
-                                        .version = KERNTAP_VERSION};
+                                        .rank = place.rank,
+                                        .version = KERNTAP_VERSION,
+                                        .rank_count = place.rank_count};
     journal->folder = realpath(folder, NULL);
     const int status = journal->folder ? create_file(journal, &process) : -errno;
     if (status == 0)

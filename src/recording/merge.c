@@ -1,5 +1,7 @@
 #include "recording/merge.h"
 
+#include "recording/progress.h"
+
 /* Past this, further chunks wait for open ones to finish, and rows come out of order rather than fill the memory. */
 #define MAX_OPEN_BYTES ((size_t)512 << 20)
 
@@ -47,6 +49,18 @@ static int compare_rows(const void *left, const void *right) {
     return COMPARE(row_time_ns(left), row_time_ns(right));
 }
 
+static bool may_hold(const struct chunk_header *header, const struct table *table, struct time_range range) {
+    return header->table == table->id && header->last_ns >= range.from_ns && header->first_ns < range.to_ns;
+}
+
+uint64_t merge_row_count(const GPtrArray *parts, const struct table *table, struct time_range range) {
+    uint64_t count = 0;
+    POINTERS_FOREACH(parts, const struct part, part)
+        ARRAY_FOREACH(part->chunks, const struct chunk_entry, entry)
+            count += may_hold(&entry->header, table, range) ? entry->header.row_count : 0;
+    return count;
+}
+
 struct merge *merge_open(struct part *const *parts, size_t part_count, const struct table *table,
                          struct time_range range) {
     struct merge *merge = g_new(struct merge, 1);
@@ -56,8 +70,7 @@ struct merge *merge_open(struct part *const *parts, size_t part_count, const str
                             .heap = g_ptr_array_new()};
     for (size_t i = 0; i < part_count; i++)
         ARRAY_FOREACH(parts[i]->chunks, struct chunk_entry, entry)
-            if (entry->header.table == table->id && entry->header.last_ns >= range.from_ns &&
-                entry->header.first_ns < range.to_ns)
+            if (may_hold(&entry->header, table, range))
                 g_array_append_val(merge->sources, ((struct source){parts[i], entry}));
     g_array_sort(merge->sources, compare_sources);
     return merge;
@@ -117,6 +130,8 @@ static void open_source(struct merge *merge, const struct source *source) {
     merge->spare = merge->spare ?: g_new0(struct run, 1);
     struct run *run = merge->spare;
     run->part = source->part;
+    if (merge->table == &launch_table)
+        progress_advance(source->entry->header.row_count);
     if (part_load_chunk(source->part, source->entry, &run->chunk))
         prepare_rows(merge, &run->chunk);
     if (run->chunk.next == run->chunk.end)

@@ -21,3 +21,5 @@ void merge_free(struct merge *merge);
 DEFINE_OWNER(merge)
 /* The next row, valid until the call after, or NULL. Its part goes to `part`, unless that is NULL. */
 const void *merge_next(struct merge *merge, struct part **part);
+/* The rows that a merge of these parts (struct part) decodes, which is at least as many as it gives. */
+uint64_t merge_row_count(const GPtrArray *parts, const struct table *table, struct time_range range);

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "journal/file.h"
+#include "recording/progress.h"
 #include "recording/recording.h"
 
 #include <errno.h>
@@ -79,6 +80,7 @@ static void copy_table(struct sealer *sealer, struct part *part, const struct ta
 
 static int write_sealed(struct part *part, const char *path) {
     CLEANUP(sealer_free) struct sealer sealer = {.path = path, .compressor = ZSTD_createCCtx()};
+    PROGRESS("Compressing launches", part_row_count(part, &launch_table));
     journal_header_append(&sealer.output);
     for (unsigned id = 0; id < SCHEMA_MAX_TABLES; id++)
         if (schema_find(id) && id != ending_table.id)
@@ -99,8 +101,10 @@ static bool needs_sealing(const struct part *part) {
 static bool seal_part(struct part *part, GError **error) {
     if (!needs_sealing(part))
         return true;
-    g_autofree char *partial = g_strconcat(part->path, ".XXXXXX", RECORDING_PARTIAL_SUFFIX, NULL);
-    AUTO_CLOSE int fd = g_mkstemp_full(partial, O_WRONLY | O_CLOEXEC, 0666);
+    g_autofree char *partial = g_strconcat(part->path, RECORDING_PARTIAL_SUFFIX, NULL);
+    AUTO_CLOSE int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0 && errno == EEXIST) /* another rank on this host is at it */
+        return true;
     int status = fd < 0 ? -errno : write_sealed(part, partial);
     const bool replaces = status == 0 && !part->damage->len;
     if (replaces && (fsync(fd) != 0 || rename(partial, part->path) != 0))
