@@ -91,6 +91,24 @@ static struct device *find_device(struct loader *loader, const struct part *part
                                   &(struct device_row){.id = id, .name = "unknown GPU", .backend = part->process.role});
 }
 
+static bool holds_any(const char *text, const char *const *parts) {
+    while (*parts && !strstr(text, *parts))
+        parts++;
+    return *parts;
+}
+
+/* Types among the arguments say nothing: a kernel may take a communicator and only compute. */
+static enum kernel_work classify(const char *name) {
+    static const char *const libraries[] = {"nccl", "rccl", "msccl", "nvshmem", "deep_ep", "cross_device_reduce", NULL};
+    static const char *const collectives[] = {"allreduce", "allgather", "reducescatter", NULL};
+    g_autoptr(GString) head = g_string_ascii_down(g_string_new(name));
+    g_string_replace(head, "(anonymous namespace)", "", 0);
+    g_string_truncate(head, strcspn(head->str, "<("));
+    if (!holds_any(head->str, libraries))
+        return WORK_COMPUTE;
+    return holds_any(head->str, collectives) ? WORK_COLLECTIVE : WORK_COMMUNICATION;
+}
+
 /* By readable name, because the mangled name of an anonymous namespace changes from build to build. */
 static struct kernel *merge_kernel(struct loader *loader, const struct kernel_row *row) {
     struct kernel *kernel = g_hash_table_lookup(loader->kernels_by_mangled_name, row->name);
@@ -103,6 +121,7 @@ static struct kernel *merge_kernel(struct loader *loader, const struct kernel_ro
         kernel = g_new(struct kernel, 1);
         *kernel = (struct kernel){.index = loader->catalog->kernels->len,
                                   .kind = row->kind <= KIND_MEMSET ? row->kind : KIND_COPY,
+                                  .work = classify(name),
                                   .mangled_name = mangled_name,
                                   .name = name};
         snprintf(kernel->id, sizeof kernel->id, "%016" PRIx64, hash_bytes(name, strlen(name)));

@@ -18,10 +18,17 @@ struct device {
     bool *is_measured;     /* by metric index: a collector set out to measure it exactly here */
 };
 
+enum kernel_work {
+    WORK_COMPUTE,
+    WORK_COMMUNICATION, /* it moves data between ranks, and waits for them */
+    WORK_COLLECTIVE     /* communication that all ranks end together */
+};
+
 struct kernel {
     unsigned index;
     char id[17]; /* the same from run to run */
     enum kernel_kind kind;
+    enum kernel_work work; /* told by its name */
     const char *mangled_name, *name;
 };
 

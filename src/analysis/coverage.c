@@ -136,8 +136,7 @@ static void add_device(struct blind_time *blind, const struct extent *first, con
         join_ranges(blind->ranges);
 }
 
-/* The usual run has no blind time, and then the launches need not be read twice. */
-static bool may_be_blind(const GPtrArray *parts, struct time_range range) {
+bool blind_time_is_possible(const GPtrArray *parts, struct time_range range) {
     uint64_t latest_start_ns = 0, earliest_end_ns = UINT64_MAX;
     POINTERS_FOREACH(parts, const struct part, part) {
         if (!part->has_ending || part_row_count(part, &window_table))
@@ -150,7 +149,7 @@ static bool may_be_blind(const GPtrArray *parts, struct time_range range) {
 
 void blind_time_find(const struct catalog *catalog, const GPtrArray *parts, struct time_range range,
                      struct blind_time *blind) {
-    if (!may_be_blind(parts, range))
+    if (!blind_time_is_possible(parts, range))
         return;
     g_autoptr(GArray) extents = find_extents(catalog, parts, range);
     const struct extent *list = (const struct extent *)(void *)extents->data;

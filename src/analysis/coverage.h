@@ -23,6 +23,8 @@ struct blind_time {
 };
 
 void blind_time_free(struct blind_time *blind);
+/* The usual run has none, and then the launches need not be read twice. */
+bool blind_time_is_possible(const GPtrArray *parts, struct time_range range);
 /* Fills `blind`, which is by device index, for the devices of these parts. No other part may launch on them. */
 void blind_time_find(const struct catalog *catalog, const GPtrArray *parts, struct time_range range,
                      struct blind_time *blind);

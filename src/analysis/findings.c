@@ -36,12 +36,17 @@ G_GNUC_PRINTF(4, 5)
 static void add_finding(GArray *findings, const struct kernel *kernel, double weight, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    g_array_append_val(findings, ((struct finding){kernel, g_strdup_vprintf(format, arguments), weight}));
+    g_array_append_val(findings, ((struct finding){kernel, g_strdup_vprintf(format, arguments), weight, false}));
     va_end(arguments);
 }
 
 /* What follows "takes N% of kernel time", or NULL when there is nothing to say. */
-static char *explain_limit(const struct counters *counters, double *gain) {
+static char *explain_limit(struct group *group, double *gain) {
+    if (group_first(group)->shape->kernel->work != WORK_COMPUTE) {
+        *gain = 0.5;
+        return g_strdup("moving data between ranks or waiting for them. Overlap it with computing, or send less.");
+    }
+    const struct counters *counters = group_counters(group);
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (strcmp(counters->limit, resource_names[resource]) == 0) {
             *gain = advice[resource].gain;
@@ -68,7 +73,7 @@ static void find_in_kernels(GArray *findings, const GPtrArray *kernels, double b
     POINTERS_FOREACH(kernels, struct group, group) {
         const double share = group_share(group);
         double gain;
-        g_autofree char *text = share >= MIN_KERNEL_SHARE ? explain_limit(group_counters(group), &gain) : NULL;
+        g_autofree char *text = share >= MIN_KERNEL_SHARE ? explain_limit(group, &gain) : NULL;
         if (text)
             add_finding(findings, group_first(group)->shape->kernel, share * busy_share * gain,
                         "takes %.0f%% of kernel time, %s", 100 * share, text);
@@ -121,6 +126,11 @@ GArray *findings_list(const struct profile *profile, const GPtrArray *kernels) {
     /* Measuring makes gaps of its own, and so do launches that are missing. */
     if (!profile->serialised_count && !profile->untimed_count && !profile->skipped_count)
         find_in_idle_time(findings, profile, &activity);
+    if (profile->ranks->straggler.rank) {
+        struct finding finding = finding_of_straggler(&profile->ranks->straggler);
+        finding.text = g_strdup(finding.text);
+        g_array_append_val(findings, finding);
+    }
     g_array_sort(findings, compare_findings);
     return g_array_set_size(findings, MIN(findings->len, MAX_FINDINGS));
 }

@@ -24,6 +24,7 @@ void group_add(struct group *group, const struct cell *cell) {
     group->untimed_count += cell->untimed_count;
     group->size_bytes += cell->size_bytes;
     group->time_ns += cell_time_ns(cell);
+    group->communication_ns += cell->shape->kernel->work == WORK_COMPUTE ? 0 : cell_time_ns(cell);
     durations_merge(&group->times, &cell->times);
     durations_merge(&group->serialised_times, &cell->serialised_times);
 

@@ -14,8 +14,9 @@ struct group {
     uint64_t launches; /* also the serialised and untimed ones */
     uint64_t untimed_count, size_bytes;
     struct durations times, serialised_times;
-    double time_ns;    /* the sum of cell_time_ns, which ranks groups */
-    bool is_estimated; /* under --duty, these are the totals for the whole run: */
+    double time_ns;          /* the sum of cell_time_ns, which ranks groups */
+    double communication_ns; /* the part of that in kernels that communicate */
+    bool is_estimated;       /* under --duty, these are the totals for the whole run: */
     double estimated_launches, estimated_time_ns;
     struct counters *counters; /* private to counters.h */
 };

@@ -39,5 +39,6 @@ const char *health_setting(const struct health *health, const char *name);
 char *loss_describe(const struct loss_row *loss);
 
 static inline bool health_is_complete(const struct health *health) {
-    return !health->is_cut_short && !health->is_damaged && !health->losses->len;
+    return !health->is_cut_short && !health->is_damaged && !health->losses->len &&
+           !health->profile->ranks->missing->len;
 }

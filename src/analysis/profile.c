@@ -4,6 +4,7 @@
 #include "analysis/keys.h"
 #include "analysis/launches.h"
 #include "base/macros.h"
+#include "recording/progress.h"
 
 #include <math.h>
 
@@ -182,6 +183,8 @@ static void add_launch(struct builder *builder, const struct launch *launch) {
     durations_add(launch_is_serialised(launch) ? &cell->serialised_times : &cell->times, launch->row->duration_ns);
     cell->size_bytes += launch->row->size_bytes;
     add_activity(builder, activity, launch);
+    if (launch->shape->kernel->kind == KIND_KERNEL)
+        pace_add(&builder->profile->paces[launch->part->index], launch);
     if (activity->sampling)
         add_span(activity->sampling, launch, cell);
 }
@@ -237,6 +240,15 @@ static void read_cluster(struct builder *builder, const struct cluster *cluster)
     end_cluster(builder, cluster);
 }
 
+static uint64_t count_reads(const struct cluster *clusters, unsigned cluster_count, struct time_range range) {
+    uint64_t count = 0;
+    for (const struct cluster *cluster = clusters; cluster < clusters + cluster_count; cluster++)
+        if (cluster->parts)
+            count += merge_row_count(cluster->parts, &launch_table, range) *
+                     (blind_time_is_possible(cluster->parts, range) ? 2 : 1);
+    return count;
+}
+
 static unsigned find_root(unsigned *parents, unsigned node) {
     while (parents[node] != node)
         node = parents[node] = parents[parents[node]];
@@ -266,6 +278,7 @@ static void read_clusters(struct builder *builder) {
         else if (part_row_count(parts->pdata[node], &launch_table))
             g_ptr_array_add(cluster->parts, parts->pdata[node]);
     }
+    PROGRESS("Reading launches", count_reads(clusters, node_count, builder->profile->range));
     for (struct cluster *cluster = clusters; cluster < clusters + node_count; cluster++) {
         if (cluster->parts && cluster->parts->len)
             read_cluster(builder, cluster);
@@ -303,6 +316,7 @@ struct profile *profile_new(struct recording *recording, struct time_range range
                                 .cells = g_ptr_array_new_with_free_func(cell_free),
                                 .activity = g_new0(struct activity, device_count),
                                 .coverage = g_new0(struct coverage, part_count),
+                                .paces = g_new0(struct pace, part_count),
                                 .gaps = detail & DETAIL_GAPS ? gaps_new(recording) : NULL};
     g_autofree struct process_state *processes = g_new0(struct process_state, part_count);
     g_autofree struct blind_time *blind = g_new0(struct blind_time, device_count);
@@ -319,6 +333,7 @@ struct profile *profile_new(struct recording *recording, struct time_range range
     for (unsigned i = 0; i < device_count; i++)
         g_clear_pointer(&samplers[i], g_ptr_array_unref);
     add_up(profile);
+    profile->ranks = ranks_new(profile);
     return profile;
 }
 
@@ -327,6 +342,8 @@ void profile_free(struct profile *profile) {
         g_clear_pointer(&profile->activity[i].sampling, sampling_free);
     g_free(profile->activity);
     g_free(profile->coverage);
+    g_free(profile->paces);
+    ranks_free(profile->ranks);
     g_clear_pointer(&profile->gaps, gaps_free);
     g_ptr_array_unref(profile->cells);
     catalog_free(profile->catalog);

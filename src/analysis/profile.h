@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analysis/durations.h"
+#include "analysis/ranks.h"
 #include "analysis/sampling.h"
 
 /* Cells always differ by shape, device and process. These flags split them further, or save work. */
@@ -56,9 +57,11 @@ struct profile {
     struct recording *recording;
     struct catalog *catalog;
     struct time_range range;
-    GPtrArray *cells;              /* struct cell */
-    struct activity *activity;     /* by device index */
-    struct coverage *coverage;     /* by part index */
+    GPtrArray *cells;          /* struct cell */
+    struct activity *activity; /* by device index */
+    struct coverage *coverage; /* by part index */
+    struct pace *paces;        /* by part index */
+    struct ranks *ranks;
     struct gaps *gaps;             /* with DETAIL_GAPS */
     uint64_t kernel_count;         /* launches of kernels */
     uint64_t copy_count;           /* copies and memsets */
@@ -76,6 +79,17 @@ void profile_free(struct profile *profile);
 DEFINE_OWNER(profile)
 /* The sum over the devices, with the longest gap of any. */
 struct activity profile_activity(const struct profile *profile);
+
+/* Whether the profile was given this process's launches from its first on, with no pause. */
+static inline bool profile_sees_all(const struct profile *profile, const struct part *part) {
+    return !profile->range.from_ns && !profile->coverage[part->index].has_windows;
+}
+
+/* Other losses, such as of samples or stacks, leave the times whole. */
+static inline bool loss_is_of_launches(const struct loss_row *loss) {
+    return !strstr(loss->what, "stack") &&
+           (strstr(loss->what, "launch") || strstr(loss->what, "kernel") || strstr(loss->what, "activity"));
+}
 
 static inline uint64_t activity_span_ns(const struct activity *activity) {
     return activity->busy_ns + activity->copy_ns + activity->idle_ns;

@@ -146,6 +146,7 @@ void sampling_add_span(struct sampling *sampling, const struct span *span) {
 void sampling_solve(struct sampling *sampling) {
     if (!sampling->attribution)
         return;
+    attribution_copies_are_traced(sampling->attribution);
     g_autofree bool *follows_work = g_new(bool, sampling->metrics->len);
     for (unsigned i = 0; i < sampling->metrics->len; i++)
         follows_work[i] = ((struct metric *)sampling->metrics->pdata[i])->role != ROLE_OTHER;

@@ -1,6 +1,7 @@
 /* Groups for programs: JSON and CSV, which have the same names for the same things. */
 #include "output/groups.h"
 #include "output/origin_rows.h"
+#include "output/ranks_view.h"
 
 #include <math.h>
 
@@ -78,6 +79,8 @@ static void add_names(json_object *object, const char *key, struct group *group,
 void json_add_statistics(json_object *object, struct group *group) {
     add_timing(object, group);
     json_add_real(object, "time_share", group_share(group));
+    if (group->communication_ns > 0)
+        json_add_real(object, "communication_ns", group->communication_ns);
     const struct counters *counters = group_counters(group);
     json_add_text(object, "limit", counters->limit);
     json_object *shares = json_add_object(object, "share_of_peak");
@@ -163,6 +166,8 @@ void json_add_groups(const struct report *report, json_object *parent, const cha
             json_add_statistics(object, group);
             json_add_launch_lines(report, object, group);
         }
+        if (grouping == BY_KERNEL)
+            ranks_add_group_json(group, object);
     }
 }
 

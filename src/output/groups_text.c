@@ -228,7 +228,8 @@ char *value_describe(double value) {
 
 char *finding_describe(const struct finding *finding) {
     if (!finding->kernel)
-        return g_strdup(finding->text);
+        return terminal_clean(finding->text);
     g_autofree char *name = terminal_shorten(finding->kernel->name, FINDING_NAME_WIDTH);
-    return g_strconcat(name, " ", finding->text, NULL);
+    return finding->ends_with_name ? g_strconcat(finding->text, " ", name, ".", NULL)
+                                   : g_strconcat(name, " ", finding->text, NULL);
 }

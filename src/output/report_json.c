@@ -1,7 +1,7 @@
 /* The JSON format, apart from the views' own keys. docs/report.md lists the keys, and scripts rely on them. */
 #include "analysis/findings.h"
 #include "output/groups.h"
-#include "output/report.h"
+#include "output/ranks_view.h"
 
 #include <math.h>
 
@@ -122,6 +122,7 @@ json_object *report_json(const struct report *report) {
     add_devices(report->profile, body);
     add_metric_info(report->profile->catalog, body);
     add_findings(report, body);
+    ranks_add_json(report, body);
     json_add_groups(report, body, "kernels", report->kernels, BY_KERNEL);
     g_autoptr(GPtrArray) copies = report_groups(report, BY_COPY);
     json_add_groups(report, body, "copies", copies, BY_COPY);

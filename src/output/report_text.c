@@ -25,10 +25,11 @@ static char *describe_devices(const struct profile *profile) {
 }
 
 static const char *describe_health(const struct health *health) {
-    return health->is_damaged        ? "recording damaged"
-           : health->is_cut_short    ? "cut short"
-           : health->losses->len > 0 ? "data lost"
-                                     : "nothing lost";
+    if (health->is_damaged)
+        return "recording damaged";
+    if (health->is_cut_short)
+        return "cut short";
+    return health->losses->len ? "data lost" : health_is_complete(health) ? "nothing lost" : "ranks missing";
 }
 
 static void print_heading(const struct report *report, FILE *stream) {

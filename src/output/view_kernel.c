@@ -2,6 +2,7 @@
 #include "analysis/units.h"
 #include "base/macros.h"
 #include "output/origin_rows.h"
+#include "output/ranks_view.h"
 
 #include <math.h>
 
@@ -99,6 +100,7 @@ static void print_table(const struct report *report, FILE *stream) {
     g_autoptr(GPtrArray) copies = report_groups(report, BY_COPY);
     if (copies->len)
         print_copies(report, copies, stream);
+    ranks_print_spread(report, stream);
     print_idle_time(report, stream);
     idle_print_summary(report, stream);
     g_autoptr(GArray) findings = findings_list(report->profile, report->kernels);

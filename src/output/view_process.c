@@ -1,6 +1,7 @@
 /* `report --by process`: all the kernels of each process together. */
 #include "base/macros.h"
 #include "output/groups.h"
+#include "output/ranks_view.h"
 
 #include <inttypes.h>
 
@@ -19,17 +20,19 @@ static void print_table(const struct report *report, FILE *stream) {
         text_table_add(table.text, "%s", process->command);
     }
     group_table_print(&table, processes->len - count, stream);
+    ranks_print_details(report, stream);
 }
 
 static void print_csv(const struct report *report, FILE *stream) {
     g_autoptr(GPtrArray) processes = report_groups(report, BY_PROCESS);
     struct csv csv = {.stream = stream};
-    csv_texts(&csv, (const char *[]){"pid", "host", "rank", "command", NULL});
+    csv_texts(&csv, (const char *[]){"pid", "host", "rank", "command", "communication_ns", NULL});
     csv_statistics_headings(&csv, report->profile);
     for (unsigned i = 0; i < report_row_count(report, processes->len); i++) {
         const struct process_row *process = &group_first(processes->pdata[i])->part->process;
         csv_uint(&csv, process->pid);
         csv_texts(&csv, (const char *[]){process->host, process->rank, process->command, NULL});
+        csv_real(&csv, ((struct group *)processes->pdata[i])->communication_ns);
         csv_statistics(&csv, processes->pdata[i]);
     }
 }
