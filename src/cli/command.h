@@ -20,6 +20,7 @@ struct command {
 
 extern const struct command record_command;
 extern const struct command report_command;
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command code_command;
 extern const struct command annotate_command;

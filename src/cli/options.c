@@ -31,6 +31,11 @@ bool option_count(const char *option, const char *text, uint64_t *count, GError 
            FAIL(error, "%s needs a whole number, not '%s'", option, text);
 }
 
+bool option_top(const char *text, uint64_t *count, GError **error) {
+    return option_count("--top", text, count, error) &&
+           (*count || FAIL(error, "--top needs at least 1 row; leave it out to see all"));
+}
+
 /* A plain non-negative number, and the unit after it. Negative when there is no such number. */
 static double split_number(const char *text, const char **unit) {
     text += strspn(text, " ");

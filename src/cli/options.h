@@ -12,6 +12,8 @@ bool options_parse(GOptionContext *context, const GOptionEntry *entries, char **
 /* One of `choices`, which end with NULL, in any letter case. */
 bool option_choice(const char *option, const char *text, const char *const *choices, unsigned *index, GError **error);
 bool option_count(const char *option, const char *text, uint64_t *count, GError **error);
+/* --top, which is at least 1. */
+bool option_top(const char *text, uint64_t *count, GError **error);
 /* A number with a unit: ns, us, µs, ms, s, min or h. Without one it is in `default_unit_ns`, or refused if that is 0.
  */
 bool option_time(const char *option, const char *text, uint64_t default_unit_ns, uint64_t *time_ns, GError **error);

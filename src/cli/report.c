@@ -30,13 +30,13 @@ static bool read_options(GOptionContext *context, char ***arguments, struct repo
     unsigned view = 0, format_index = 0;
     if (!options_parse(context, entries, arguments, error) || !option_choice("--by", given.view, views, &view, error) ||
         !option_choice("--format", given.format, formats, &format_index, error) ||
-        !option_count("--top", given.top, &request->top, error))
+        !option_top(given.top, &request->top, error))
         return false;
     *format = report_find_format(formats[format_index]);
     request->view = views[view];
     request->sort = given.sort;
     request->detail = (*format)->detail;
-    return request->top || FAIL(error, "--top needs at least 1 row; leave it out to see all");
+    return true;
 }
 
 static bool write_report(GOptionContext *context, char ***arguments, GError **error) {

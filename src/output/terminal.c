@@ -1,6 +1,7 @@
 #include "output/terminal.h"
 
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 enum {
     UNATTENDED_WIDTH = 160,
@@ -28,6 +29,15 @@ void terminal_line(FILE *stream, const char *format, ...) {
     va_end(arguments);
     g_autofree char *clean = terminal_clean(text);
     fprintf(stream, "%s\n", clean);
+}
+
+void terminal_styled_line(FILE *stream, enum terminal_style style, const char *text) {
+    static const char *const codes[] = {[STYLE_HEADING] = "1", [STYLE_GOOD] = "32", [STYLE_BAD] = "1;31"};
+    g_autofree char *clean = terminal_clean(text);
+    if (isatty(fileno(stream)) && !*(g_getenv("NO_COLOR") ?: "") && strcmp(g_getenv("TERM") ?: "dumb", "dumb") != 0)
+        fprintf(stream, "\033[%sm%s\033[0m\n", codes[style], clean);
+    else
+        fprintf(stream, "%s\n", clean);
 }
 
 unsigned terminal_width(FILE *stream) {
@@ -106,6 +116,10 @@ void text_table_print(const struct text_table *table, FILE *stream) {
             g_string_append_printf(line, "%*s%s%*s", before, "", cell, padding - before + GAP, "");
         }
         g_autofree char *name = terminal_shorten(table->cells->pdata[first + last], name_width);
-        fprintf(stream, "%s\n", g_strchomp(g_string_append(line, name)->str));
+        const char *text = g_strchomp(g_string_append(line, name)->str);
+        if (first)
+            fprintf(stream, "%s\n", text);
+        else
+            terminal_styled_line(stream, STYLE_HEADING, text);
     }
 }

@@ -9,6 +9,15 @@
 char *terminal_clean(const char *text);
 /* Prints one cleaned line. Use it for every line that holds users' text. */
 void terminal_line(FILE *stream, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+enum terminal_style {
+    STYLE_HEADING,
+    STYLE_GOOD,
+    STYLE_BAD
+};
+
+/* Prints one cleaned line. The style shows only on a terminal, and not with $NO_COLOR or TERM=dumb. */
+void terminal_styled_line(FILE *stream, enum terminal_style style, const char *text);
 /* $COLUMNS, else the terminal's width. A pipe or a file counts as 160 columns. */
 unsigned terminal_width(FILE *stream);
 /* The columns that clean text takes. */

@@ -1,0 +1,120 @@
+#include "base/macros.h"
+#include "cli/command.h"
+#include "cli/options.h"
+#include "guest/guest.h"
+#include "output/comparison_view.h"
+#include "output/report.h"
+#include "output/sink.h"
+
+#include <math.h>
+
+static struct {
+    char *fail_over, *format, *output, *top, *from, *to;
+    char **kernels;
+} given;
+
+static const GOptionEntry entries[] = {
+    {"fail-over", 0, 0, G_OPTION_ARG_FILENAME, &given.fail_over,
+     "Exit with 1 when a kernel, or all together, got slower by more than this", "PERCENT"},
+    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "The format (table)", "table|json"},
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output, "Write to this file, not to stdout", "FILE"},
+    {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
+     "Compare only kernels with this in their name, or regex:RE", "TEXT"},
+    {"top", 0, 0, G_OPTION_ARG_FILENAME, &given.top, "Show only the first kernels; the gate still sees all", "N"},
+    {"from", 0, 0, G_OPTION_ARG_FILENAME, &given.from, "Leave out what starts before this time into each run", "TIME"},
+    {"to", 0, 0, G_OPTION_ARG_FILENAME, &given.to, "Leave out what starts at or after it", "TIME"},
+    {0}};
+
+struct wishes {
+    double threshold;
+    unsigned is_json;
+    uint64_t top;
+    struct filter filter;
+};
+
+struct side {
+    struct recording *recording;
+    struct report *report;
+};
+
+static void side_free(struct side *side) {
+    report_release(&side->report);
+    recording_release(&side->recording);
+}
+
+static bool side_open(struct side *side, const char *path, GError **error) {
+    struct report_request request = {.view = "", .detail = DETAIL_SITES};
+    side->recording = recording_open((const char *[]){path, NULL}, error);
+    if (!side->recording || !option_time_range(given.from, given.to, side->recording, &request.range, error))
+        return false;
+    side->report = report_new(side->recording, request, error);
+    return side->report;
+}
+
+static void add_warnings(GPtrArray *warnings, const struct side *side, const char *name) {
+    g_autoptr(GPtrArray) own = report_warnings(side->report);
+    POINTERS_FOREACH(own, const char, warning)
+        g_ptr_array_add(warnings, g_strconcat(name, ": ", warning, NULL));
+}
+
+static bool read_options(GOptionContext *context, char ***arguments, struct wishes *wishes, GError **error) {
+    if (!options_parse(context, entries, arguments, error) ||
+        !option_percent("--fail-over", given.fail_over, &wishes->threshold, error) ||
+        !option_choice("--format", given.format, (const char *[]){"table", "json", NULL}, &wishes->is_json, error) ||
+        !option_top(given.top, &wishes->top, error) || !option_filter(given.kernels, &wishes->filter, error))
+        return false;
+    return g_strv_length(*arguments) == 2 ||
+           FAIL(error,
+                "diff needs two recordings, as in `kerntap diff " DEFAULT_RECORDING ".old " DEFAULT_RECORDING "`");
+}
+
+static int compare(const struct side *before, const struct side *after, const struct wishes *wishes, GError **error) {
+    const struct filter *filter = wishes->filter.patterns ? &wishes->filter : NULL;
+    OWNED(comparison)
+    comparison = comparison_new(before->report->health, after->report->health, filter, wishes->threshold);
+    if (!comparison->changes->len && !report_check_filter(after->report, filter, error))
+        return EXIT_ERROR;
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    add_warnings(warnings, before, "Before");
+    add_warnings(warnings, after, "After");
+    if (comparison->is_per_launch)
+        g_ptr_array_add(warnings,
+                        g_strdup("The runs were traced for different amounts of work, so launches are compared "
+                                 "one for one. A change in their number does not count."));
+    OWNED(sink) sink = sink_open(given.output, error);
+    if (!sink)
+        return EXIT_ERROR;
+    (wishes->is_json ? comparison_print_json : comparison_print_table)(comparison, warnings, wishes->top, sink->stream);
+    if (!sink_commit(sink, error))
+        return EXIT_ERROR;
+    if (given.fail_over && comparison->objections->len) {
+        (void)FAIL(error, "the gate cannot judge runs that are not comparable. %s",
+                   (char *)comparison->objections->pdata[0]);
+        return EXIT_ERROR;
+    }
+    return comparison->fails ? EXIT_GATE_FAILED : EXIT_SUCCESS;
+}
+
+static void wishes_free(struct wishes *wishes) {
+    filter_free(&wishes->filter);
+}
+
+static int diff_run(GOptionContext *context, char ***arguments, GError **error) {
+    CLEANUP(wishes_free) struct wishes wishes = {.threshold = NAN, .top = UINT64_MAX};
+    CLEANUP(side_free) struct side before = {0}, after = {0};
+    if (!read_options(context, arguments, &wishes, error) || !side_open(&before, (*arguments)[0], error) ||
+        !side_open(&after, (*arguments)[1], error))
+        return EXIT_ERROR;
+    return compare(&before, &after, &wishes, error);
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .operands = "BEFORE AFTER",
+    .summary = "Show which kernels changed between two recordings, or gate on it",
+    .examples = "Examples:\n"
+                "  kerntap diff kerntap.ktap.old kerntap.ktap\n"
+                "  kerntap diff main.ktap branch.ktap --fail-over 5%\n\n"
+                "With --fail-over the exit status is 1 for a slowdown beyond the noise, and 2 when the runs are not "
+                "comparable.",
+    .run = diff_run};

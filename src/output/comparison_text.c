@@ -1,0 +1,149 @@
+#include "analysis/units.h"
+#include "output/comparison_view.h"
+#include "output/terminal.h"
+
+#include <math.h>
+
+enum {
+    WIDTH_FOR_MEANS = 80,
+    WIDTH_FOR_LAUNCHES = 100,
+    WIDTH_FOR_COUNTER = 140,
+    FAILED_NAME_WIDTH = 80,
+    MAX_FAILED_LINES = 10
+};
+
+/* "before → after", or one of them when they are the same. Either may be empty. */
+static void add_pair(struct text_table *table, struct short_text before, struct short_text after) {
+    if (!*before.text || !*after.text || strcmp(before.text, after.text) == 0)
+        text_table_add(table, "%s", *before.text ? before.text : after.text);
+    else
+        text_table_add(table, "%s → %s", before.text, after.text);
+}
+
+static struct short_text mean_text(const struct group *group, bool is_wanted) {
+    const struct durations *times = group && is_wanted ? group_times(group) : NULL;
+    return times && times->count ? units_time(rint(durations_mean_ns(times))) : (struct short_text){""};
+}
+
+static struct short_text launches_text(const struct group *group, bool is_wanted) {
+    return group && is_wanted ? units_count(group->launches) : (struct short_text){""};
+}
+
+static char *describe_counter(const struct counter_change *counter) {
+    if (!counter->name)
+        return g_strdup("");
+    if (counter->before == 0)
+        return g_strdup_printf("%s 0 → %s", counter->name, units_scaled(counter->after).text);
+    return g_strdup_printf("%s %+.0f%%", counter->name,
+                           100 * (counter->after - counter->before) / fabs(counter->before));
+}
+
+static void add_row(struct text_table *table, const struct change *change, unsigned width) {
+    const bool is_judged = change->verdict != VERDICT_UNKNOWN;
+    text_table_add(table, "%s%s", change->delta_ns > 0 ? "+" : "",
+                   is_judged ? units_time(rint(change->delta_ns)).text : "");
+    if (isnan(change->shift.change))
+        text_table_add(table, "%s", "");
+    else
+        text_table_add(table, "%+.1f%% ±%-4.1f", 100 * change->shift.change, 100 * change->shift.noise);
+    text_table_add(table, "%s", is_judged ? verdict_names[change->verdict] : "");
+    const bool has_means = width >= WIDTH_FOR_MEANS || !is_judged, has_launches = width >= WIDTH_FOR_LAUNCHES;
+    add_pair(table, mean_text(change->before, has_means), mean_text(change->after, has_means));
+    add_pair(table, launches_text(change->before, has_launches), launches_text(change->after, has_launches));
+    g_autofree char *counter = describe_counter(&change->counter);
+    text_table_add(table, "%s", width >= WIDTH_FOR_COUNTER ? counter : "");
+    text_table_add(table, "%s", change->kernel->name);
+}
+
+static void print_counters(const GPtrArray *shown, FILE *stream) {
+    OWNED(text_table) table = text_table_new((const char *[]){"<  counter", "kernel", NULL});
+    unsigned count = 0;
+    POINTERS_FOREACH(shown, const struct change, change) {
+        if (!change->counter.name)
+            continue;
+        g_autofree char *counter = describe_counter(&change->counter);
+        text_table_add(table, "  %s", counter);
+        text_table_add(table, "%s", change->kernel->name);
+        count++;
+    }
+    if (count) {
+        fputc('\n', stream);
+        text_table_print(table, stream);
+    }
+}
+
+static void print_kernels(const struct comparison *comparison, uint64_t top, FILE *stream) {
+    OWNED(text_table)
+    table = text_table_new((const char *[]){"     time", "change     ", "<verdict", "each launch", "launches",
+                                            "<counter", "kernel", NULL});
+    const unsigned width = terminal_width(stream);
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
+    unsigned same_count = 0, more_count = 0;
+    ARRAY_FOREACH(comparison->changes, struct change, change) {
+        if (change->verdict == VERDICT_SAME) {
+            same_count++;
+        } else if (shown->len == top) {
+            more_count++;
+        } else {
+            g_ptr_array_add(shown, change);
+            add_row(table, change, width);
+        }
+    }
+    if (comparison->changes->len)
+        fputc('\n', stream);
+    if (shown->len)
+        text_table_print(table, stream);
+    if (more_count)
+        fprintf(stream, "  … %u more\n", more_count);
+    if (same_count)
+        fprintf(stream, "  %u kernel%s within the noise.\n", same_count, same_count == 1 ? " is" : "s are");
+    if (width < WIDTH_FOR_COUNTER)
+        print_counters(shown, stream);
+}
+
+static void print_heading(const struct comparison *comparison, FILE *stream) {
+    const struct change *total = &comparison->total;
+    if (comparison->objections->len) {
+        terminal_styled_line(stream, STYLE_BAD, "kerntap: not comparable");
+        POINTERS_FOREACH(comparison->objections, const char, objection)
+            terminal_line(stream, "  %s", objection);
+        return;
+    }
+    fprintf(stream, "kerntap: kernel time %s → %s", units_time(rint(comparison->before_ns)).text,
+            units_time(rint(comparison->after_ns)).text);
+    if (!isnan(total->shift.change))
+        fprintf(stream, ", %+.1f%% ±%.1f%s: %s", 100 * total->shift.change, 100 * total->shift.noise,
+                comparison->is_per_launch ? " for each launch" : "",
+                total->verdict == VERDICT_SAME ? "within the noise" : verdict_names[total->verdict]);
+    fputc('\n', stream);
+}
+
+static void print_gate(const struct comparison *comparison, FILE *stream) {
+    g_autofree char *verdict =
+        g_strdup_printf("The gate at %g%% %s", 100 * comparison->threshold, comparison->fails ? "failed:" : "passed.");
+    fputc('\n', stream);
+    terminal_styled_line(stream, comparison->fails ? STYLE_BAD : STYLE_GOOD, verdict);
+    if (comparison->total.fails)
+        fprintf(stream, "  %+.1f%% in all kernels together\n", 100 * comparison->total.shift.change);
+    unsigned count = 0;
+    ARRAY_FOREACH(comparison->changes, const struct change, change) {
+        if (!change->fails || count++ >= MAX_FAILED_LINES)
+            continue;
+        g_autofree char *name = terminal_shorten(change->kernel->name, FAILED_NAME_WIDTH);
+        fprintf(stream, "  %+.1f%% in %s\n", 100 * change->shift.change, name);
+    }
+    if (count > MAX_FAILED_LINES)
+        fprintf(stream, "  … %u more\n", count - MAX_FAILED_LINES);
+}
+
+void comparison_print_table(const struct comparison *comparison, const GPtrArray *warnings, uint64_t top,
+                            FILE *stream) {
+    print_heading(comparison, stream);
+    print_kernels(comparison, top, stream);
+    if (warnings->len)
+        fputc('\n', stream);
+    POINTERS_FOREACH(warnings, const char, warning)
+        terminal_line(stream, "kerntap: %s", warning);
+    if (!isnan(comparison->threshold) && !comparison->objections->len)
+        print_gate(comparison, stream);
+}
