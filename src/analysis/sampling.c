@@ -1,5 +1,7 @@
 #include "analysis/sampling.h"
 
+#include "base/macros.h"
+
 #include <math.h>
 
 /* The SM clock, weighted by work, because an idle GPU clocks down. */
@@ -81,39 +83,60 @@ static void add_sample(struct sampling *sampling, const GPtrArray *listed, const
         attribution_add_sample(sampling->attribution, row->start_ns, row->start_ns + row->duration_ns, counts);
 }
 
-static void read_samples(struct sampling *sampling, const struct device *device, const GPtrArray *parts,
-                         const GPtrArray *listed, struct time_range range, struct blind_time *blind) {
-    g_autofree double *counts = g_new(double, listed->len);
-    struct clock_meter clock = {0};
-    uint64_t last_end_ns = 0;
+struct sample_reader sample_reader_open(const struct sampling *sampling, struct time_range range) {
+    const GPtrArray *parts = sampling->parts;
+    return (struct sample_reader){.sampling = sampling,
+                                  .merge =
+                                      merge_open((struct part *const *)parts->pdata, parts->len, &sample_table, range),
+                                  .to_ns = range.to_ns};
+}
+
+void sample_reader_free(struct sample_reader *reader) {
+    merge_free(reader->merge);
+}
+
+const struct sample_row *sample_reader_next(struct sample_reader *reader) {
+    const struct sampling *sampling = reader->sampling;
+    const uint64_t last_end_ns = reader->row.start_ns + reader->row.duration_ns;
     struct part *part;
-    OWNED(merge) merge = merge_open((struct part *const *)parts->pdata, parts->len, &sample_table, range);
-    for (const struct sample_row *row; (row = merge_next(merge, &part));) {
+    for (const struct sample_row *row; (row = merge_next(reader->merge, &part));) {
         const struct binding *owner = bindings_search(sampling->catalog->parts[part->index].devices, row->device);
         const uint64_t end_ns = row->start_ns + row->duration_ns;
-        if (!owner || owner->item != device || !is_well_formed(row, listed->len) || end_ns > range.to_ns ||
-            blind_time_within(blind, row->start_ns, end_ns))
+        if (!owner || owner->item != sampling->device || !is_well_formed(row, sampling->listed->len) ||
+            end_ns > reader->to_ns || (reader->blind && blind_time_within(reader->blind, row->start_ns, end_ns)))
             continue;
         /* Two samplers saw the same time. Neighbours may overlap a little, by the rounding of their timestamps. */
         if (row->start_ns + row->duration_ns / 100 < last_end_ns)
             continue;
-        struct sample_row apart = *row;
-        apart.start_ns = MAX(row->start_ns, last_end_ns);
-        apart.duration_ns = end_ns - apart.start_ns;
-        add_sample(sampling, listed, &apart, counts, &clock);
-        last_end_ns = end_ns;
+        reader->row = *row;
+        reader->row.start_ns = MAX(row->start_ns, last_end_ns);
+        reader->row.duration_ns = end_ns - reader->row.start_ns;
+        return &reader->row;
     }
+    return NULL;
+}
+
+static void read_samples(struct sampling *sampling, struct time_range range, struct blind_time *blind) {
+    g_autofree double *counts = g_new(double, sampling->listed->len);
+    struct clock_meter clock = {0};
+    CLEANUP(sample_reader_free) struct sample_reader reader = sample_reader_open(sampling, range);
+    reader.blind = blind;
+    for (const struct sample_row *row; (row = sample_reader_next(&reader));)
+        add_sample(sampling, sampling->listed, row, counts, &clock);
     sampling->sm_cycles_per_ns = clock.weight > 0 ? clock.weighted_rate / clock.weight : 0;
 }
 
 struct sampling *sampling_open(const struct catalog *catalog, const struct device *device, const GPtrArray *samplers,
                                struct time_range range, struct blind_time *blind) {
-    g_autoptr(GPtrArray) listed = choose_metrics(catalog, device, samplers);
+    GPtrArray *listed = choose_metrics(catalog, device, samplers);
     if (!listed)
         return NULL;
     struct sampling *sampling = g_new(struct sampling, 1);
-    *sampling = (struct sampling){
-        .catalog = catalog, .totals = g_new(double, catalog->metrics->len), .metrics = g_ptr_array_new()};
+    *sampling = (struct sampling){.catalog = catalog,
+                                  .device = device,
+                                  .listed = listed,
+                                  .totals = g_new(double, catalog->metrics->len),
+                                  .metrics = g_ptr_array_new()};
     for (unsigned i = 0; i < catalog->metrics->len; i++)
         sampling->totals[i] = NAN;
     POINTERS_FOREACH(listed, struct metric, metric) {
@@ -123,8 +146,8 @@ struct sampling *sampling_open(const struct catalog *catalog, const struct devic
     }
     if (sampling->metrics->len)
         sampling->attribution = attribution_new(sampling->metrics->len, device->row.sm_count);
-    g_autoptr(GPtrArray) parts = choose_parts(sampling, device, samplers, listed);
-    read_samples(sampling, device, parts, listed, range, blind);
+    sampling->parts = choose_parts(sampling, device, samplers, listed);
+    read_samples(sampling, range, blind);
     if (!sampling->sample_count)
         g_clear_pointer(&sampling->attribution, attribution_free);
     return sampling;
@@ -132,6 +155,8 @@ struct sampling *sampling_open(const struct catalog *catalog, const struct devic
 
 void sampling_free(struct sampling *sampling) {
     attribution_release(&sampling->attribution);
+    g_ptr_array_unref(sampling->listed);
+    g_ptr_array_unref(sampling->parts);
     g_ptr_array_unref(sampling->metrics);
     g_free(sampling->totals);
     g_free(sampling->cell_estimates);

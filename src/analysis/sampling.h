@@ -12,8 +12,11 @@ struct sampling {
     double *totals;                    /* by metric index, over those samples; NAN when not sampled */
     bool has_other_sets;               /* samples of another set of metrics were left out */
     struct attribution_doubts doubts;  /* once solved */
+    GPtrArray *listed;                 /* struct metric, in the order of a sample's values */
     /* Private. */
     const struct catalog *catalog;
+    const struct device *device;
+    GPtrArray *parts;   /* the samplers that have those metrics */
     GPtrArray *metrics; /* struct metric, in attribution's order */
     struct attribution *attribution;
     struct estimate *cell_estimates; /* in place of the attribution, once condensed */
@@ -30,3 +33,18 @@ void sampling_condense(struct sampling *sampling, uint32_t cell_count);
 /* Fills `estimates`, which are by metric index. The total of a rate is that rate times nanoseconds. */
 void sampling_estimate(const struct sampling *sampling, const uint32_t *cells, size_t cell_count,
                        struct estimate *estimates);
+
+/* Reads the device's samples again: in time order, well formed and never overlapping. */
+struct sample_reader {
+    struct blind_time *blind; /* when set, samples that touch it are left out */
+    /* Private. */
+    const struct sampling *sampling;
+    struct merge *merge;
+    uint64_t to_ns;
+    struct sample_row row;
+};
+
+struct sample_reader sample_reader_open(const struct sampling *sampling, struct time_range range);
+void sample_reader_free(struct sample_reader *reader);
+/* The next sample, valid until the call after, or NULL. */
+const struct sample_row *sample_reader_next(struct sample_reader *reader);

@@ -49,9 +49,14 @@ static bool write_report(GOptionContext *context, char ***arguments, GError **er
     OWNED(recording) recording = options_open_recording(*arguments, error);
     if (!recording || !option_time_range(given.from, given.to, recording, &request.range, error))
         return false;
-    OWNED(sink) sink = sink_open(given.output, error);
+    const char *own_path = !given.output && isatty(STDOUT_FILENO) ? format->file_name : NULL;
+    OWNED(sink) sink = sink_open(given.output ?: own_path, error);
     OWNED(report) report = sink ? report_new(recording, request, error) : NULL;
-    return report && format->write(report, sink->stream, error) && sink_commit(sink, error);
+    if (!report || !format->write(report, sink->stream, error) || !sink_commit(sink, error))
+        return false;
+    if (own_path)
+        fprintf(stderr, "Saved %s.\n", own_path);
+    return true;
 }
 
 static int report_run(GOptionContext *context, char ***arguments, GError **error) {
@@ -64,6 +69,7 @@ const struct command report_command = {.name = "report",
                                        .examples = "Examples:\n"
                                                    "  kerntap report\n"
                                                    "  kerntap report before.ktap -k softmax --by site\n"
+                                                   "  kerntap report --format html -o report.html\n"
                                                    "  kerntap report --from 30s --format json -o steady.json\n\n"
                                                    "With no recording it reads kerntap.ktap. Several are merged.",
                                        .run = report_run};

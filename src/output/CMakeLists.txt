@@ -1,2 +1,20 @@
 pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
 kerntap_layer(output kerntap_analysis PkgConfig::JSON_C)
+
+# The HTML report's files. The frame comes first, and each library after those that it needs.
+set(web ${PROJECT_SOURCE_DIR}/web)
+file(GLOB web_files RELATIVE ${web} CONFIGURE_DEPENDS ${web}/*.css ${web}/*.js)
+list(PREPEND web_files page.html)
+file(STRINGS ${web}/vendor/libraries libraries REGEX "^[^#]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web}/vendor/libraries)
+foreach(library ${libraries})
+  list(APPEND web_files vendor/${library}.min.js vendor/${library}.LICENSE)
+endforeach()
+list(JOIN web_files "," web_list)
+list(TRANSFORM web_files PREPEND ${web}/)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+add_custom_command(OUTPUT web_assets.c DEPENDS ${web_files} ${embed} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${web} -DFILES=${web_list} -DOUTPUT=web_assets.c -P ${embed})
+find_package(ZLIB REQUIRED)
+target_sources(kerntap_output PRIVATE web_assets.c)
+target_link_libraries(kerntap_output PUBLIC ZLIB::ZLIB)

@@ -23,6 +23,7 @@ static const struct report_format *const formats[] = {
     &table_format,
     &json_format,
     &csv_format,
+    &html_format,
 };
 /* clang-format on */
 

@@ -51,11 +51,12 @@ struct report_format {
     const char *name;
     unsigned detail; /* enum profile_detail */
     bool (*write)(struct report *report, FILE *stream, GError **error);
+    const char *file_name; /* of a format that is not for terminals: where it goes when stdout is one */
 };
 
 extern const struct view kernel_view, site_view, launch_view, process_view;
 extern const struct view range_view, launch_stack_view, idle_view;
-extern const struct report_format table_format, json_format, csv_format;
+extern const struct report_format table_format, json_format, csv_format, html_format;
 
 /* Each name once. The caller frees the list with g_free, but not the names. */
 const char **report_view_names(void);

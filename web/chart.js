@@ -1,0 +1,72 @@
+// The frame that the SVG charts share.
+
+/** @typedef {import("d3-scale").ScaleContinuousNumeric<number, number>} Scale */
+/** @typedef {{scale: Scale, label: string, show: (value: number) => string, ticks?: number[]}} Axis */
+
+const MARGIN = { top: 12, right: 24, bottom: 44, left: 64 };
+
+/**
+ * An SVG with a grid and two axes. It sets the ranges of their scales, and grows with the page.
+ * @param {string} title
+ * @param {number} width
+ * @param {number} height
+ * @param {Axis} x
+ * @param {Axis} y
+ */
+export function chart(title, width, height, x, y) {
+  const right = width - MARGIN.right,
+    bottom = height - MARGIN.bottom;
+  x.scale.range([MARGIN.left, right]);
+  y.scale.range([bottom, MARGIN.top]);
+  const svg = d3
+    .create("svg")
+    .attr("class", "chart")
+    .attr("viewBox", `0 0 ${width} ${height}`)
+    .attr("role", "group")
+    .attr("aria-label", title);
+  svg
+    .append("g")
+    .attr("class", "axis")
+    .attr("transform", `translate(0, ${bottom})`)
+    .call(
+      d3
+        .axisBottom(x.scale)
+        .tickValues(x.ticks ?? x.scale.ticks(6))
+        .tickFormat((value) => x.show(+value))
+        .tickSize(MARGIN.top - bottom)
+        .tickPadding(8),
+    );
+  svg
+    .append("g")
+    .attr("class", "axis")
+    .attr("transform", `translate(${MARGIN.left}, 0)`)
+    .call(
+      d3
+        .axisLeft(y.scale)
+        .tickValues(y.ticks ?? y.scale.ticks(4))
+        .tickFormat((value) => y.show(+value))
+        .tickSize(MARGIN.left - right)
+        .tickPadding(8),
+    );
+  svg
+    .append("text")
+    .attr("class", "label")
+    .attr("x", (MARGIN.left + right) / 2)
+    .attr("y", height - 6)
+    .text(x.label);
+  svg
+    .append("text")
+    .attr("class", "label")
+    .attr("transform", `translate(12, ${bottom / 2}) rotate(-90)`)
+    .text(y.label);
+  return svg;
+}
+
+/**
+ * The powers of ten in a logarithmic scale.
+ * @param {Scale} scale
+ */
+export function decades(scale) {
+  const [low, high] = scale.domain().map(Math.log10);
+  return d3.range(Math.ceil(low - 1e-9), high + 1e-9).map((power) => 10 ** power);
+}

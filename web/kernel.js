@@ -1,0 +1,230 @@
+// One kernel's details.
+import { chart } from "web/chart.js";
+import { addTooltip, facts, h, note, swatch } from "web/dom.js";
+import * as format from "web/format.js";
+import { launchesText, totalText } from "web/kernel_table.js";
+import { HOW_TO_ANNOTATE, listingView } from "web/listing.js";
+import { limitTag, shareMeter } from "web/shares.js";
+import { Table, numberColumn, textColumn } from "web/table.js";
+
+/**
+ * @param {string} title
+ * @param {(import("web/dom.js").Child | import("web/dom.js").Child[])[]} children
+ */
+const section = (title, ...children) => h("section", {}, h("h3", {}, title), ...children);
+
+/**
+ * @param {Histogram} histogram
+ * @param {string} color
+ */
+function histogramChart({ low_ns, high_ns, counts }, color) {
+  /** @param {number} bin */
+  const edge = (bin) => low_ns * (high_ns / low_ns) ** (bin / counts.length);
+  const x = d3.scaleLog().domain([low_ns, high_ns]),
+    y = d3
+      .scaleLinear()
+      .domain([0, Math.max(...counts)])
+      .nice(4);
+  const isNarrow = high_ns < 1.1 * low_ns;
+  const svg = chart(
+    "Histogram of durations",
+    760,
+    200,
+    {
+      scale: x,
+      label: "Duration (logarithmic)",
+      ticks: d3.range(5).map((i) => edge((i * counts.length) / 4)),
+      show: (ns) => (isNarrow ? format.moment(ns, (high_ns - low_ns) / 4) : format.time(ns)),
+    },
+    { scale: y, label: "Launches", show: d3.format("~s"), ticks: y.ticks(4).filter(Number.isInteger) },
+  );
+  counts.forEach((count, bin) => {
+    if (!count) return;
+    const height = Math.max(y(0) - y(count), 2); // so that one outlier shows among a million
+    svg
+      .append("rect")
+      .attr("class", "bin")
+      .attr("fill", color)
+      .attr("x", x(edge(bin)) + 0.5)
+      .attr("y", y(0) - height)
+      .attr("width", x(edge(bin + 1)) - x(edge(bin)) - 1)
+      .attr("height", height)
+      .each(function () {
+        addTooltip(this, () => [
+          format.launches(count),
+          [`${format.time(edge(bin))} to ${format.time(edge(bin + 1))}`],
+        ]);
+      });
+  });
+  return svg.node();
+}
+
+/** @param {Kernel} kernel */
+function durations(kernel) {
+  const { serialised, untimed_launches } = kernel;
+  return section(
+    "Durations",
+    facts("inline", [
+      ["Min", format.time(kernel.min_ns)],
+      ["Median", format.time(kernel.median_ns)],
+      ["Mean", format.time(kernel.mean_ns)],
+      ["99th percentile", format.time(kernel.p99_ns)],
+      ["Max", format.time(kernel.max_ns)],
+    ]),
+    kernel.histogram && kernel.min_ns !== kernel.max_ns && histogramChart(kernel.histogram, kernel.color),
+    serialised &&
+      note(
+        kernel.only_serialised
+          ? "Every launch ran serialised, to be measured."
+          : `Left out: ${format.launches(serialised.launches)} that ran serialised, to be measured.`,
+      ),
+    untimed_launches ? note(`The driver gave no times for ${format.launches(untimed_launches)}.`) : null,
+  );
+}
+
+/** @param {Kernel} kernel */
+function occupancyText({ occupancy: { achieved, theoretical, limited_by } }) {
+  return [
+    achieved !== undefined && `${format.percent(achieved)} achieved`,
+    theoretical !== undefined && `${format.percent(theoretical)} possible`,
+    limited_by && theoretical !== 1 && `limited by ${limited_by}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/**
+ * @param {Kernel} kernel
+ * @param {KerntapReport["metric_info"]} info
+ */
+function metricTable(kernel, info) {
+  const [known, open] = [new Map(Object.entries(kernel.metrics)), new Map(Object.entries(kernel.unresolved))];
+  const names = Object.keys(info).filter(
+    (name) => known.has(name) || open.has(name) || kernel.missing_metrics?.includes(name),
+  );
+  /** @type {(name: string, value: number | undefined) => string} */
+  const show = (name, value) =>
+    /^bytes?$/.test(info[name].unit) && !info[name].rate ? format.bytes(value) : format.scaled(value);
+  return (
+    names.length > 0 &&
+    new Table(
+      [
+        { heading: "Counter", kind: "name", show: (name) => h("span", { title: info[name].source }, name) },
+        {
+          heading: "Per launch",
+          show: (name) =>
+            h(
+              "span",
+              { title: known.get(name)?.value.toLocaleString("en-US") },
+              show(name, known.get(name)?.value) || (open.has(name) && "?"),
+            ),
+        },
+        {
+          heading: "90% interval",
+          key: (name) => (known.get(name) ?? open.get(name))?.high,
+          show: (name) => {
+            const { low, high } = known.get(name) ?? open.get(name) ?? {};
+            return low !== undefined && `${show(name, low)} to ${show(name, high) || "?"}`;
+          },
+        },
+        textColumn("Unit", (name) => info[name].unit),
+        textColumn("Method", (name) => known.get(name)?.method ?? (open.has(name) ? "unresolved" : "not measured")),
+      ],
+      names,
+    ).element
+  );
+}
+
+/**
+ * @param {Kernel} kernel
+ * @param {Page} page
+ */
+function counters(kernel, page) {
+  const table = metricTable(kernel, page.report.metric_info);
+  return section(
+    "Hardware counters",
+    facts(
+      "meters",
+      Object.entries(format.RESOURCES).map(([resource, label]) => [label, shareMeter(kernel, resource)]),
+    ),
+    table || note("None for this kernel. On NVIDIA, `record --counters sampled` or `--counters exact` collects them."),
+    Object.keys(kernel.unresolved).length > 0 &&
+      note("Sampling could not tell the unresolved ones from other kernels'. `record --counters exact` measures them."),
+  );
+}
+
+/** @param {Kernel} kernel */
+const shapes = (kernel) =>
+  section(
+    "Launch configurations",
+    new Table(
+      [
+        textColumn("Grid", (shape) => format.dimensions(shape.grid)),
+        textColumn("Block", (shape) => format.dimensions(shape.block)),
+        numberColumn("Registers", (shape) => shape.registers || undefined, format.count),
+        numberColumn("Shared memory", (shape) => shape.shared_bytes, format.bytes),
+        numberColumn("Launches", (shape) => shape.launches, format.count),
+        numberColumn("Mean", (shape) => shape.mean_ns, format.time),
+      ],
+      kernel.shapes,
+    ).element,
+    kernel.shape_count > kernel.shapes.length &&
+      note(`These take the most time, of ${format.count(kernel.shape_count)}. \`report --by site\` lists them all.`),
+  );
+
+/** @param {LaunchLine[] | undefined} lines */
+const launchLines = (lines) =>
+  section(
+    "Launched from",
+    lines
+      ? new Table(
+          [
+            textColumn("Place", (line) => (line.file ? `${line.file}:${line.line ?? "?"}` : undefined), "name"),
+            textColumn("Function", (line) => line.function),
+            numberColumn("Launches", (line) => line.launches, format.count),
+            numberColumn("Total", (line) => line.total_ns, format.time),
+          ],
+          lines,
+          { limit: 6 },
+        ).element
+      : note("`record --launch-stacks` finds the lines of your code that launch it."),
+  );
+
+/**
+ * @param {Kernel} kernel
+ * @param {Page} page
+ * @param {() => void} close
+ */
+export function kernelDetails(kernel, page, close) {
+  const listings = page.listings.filter((listing) => listing.name === kernel.name);
+  return h(
+    "div",
+    {},
+    h(
+      "div",
+      { class: "toolbar" },
+      h("h2", { id: "details-title" }, swatch(kernel.color), kernel.short_name),
+      h("button", { type: "button", click: close }, "Close"),
+    ),
+    kernel.name !== kernel.short_name && h("p", { class: "full-name", tabindex: 0 }, kernel.name),
+    facts("tiles", [
+      ["Share of kernel time", format.percent(kernel.time_share, 1)],
+      ["Total", totalText(kernel)],
+      ["Launches", launchesText(kernel)],
+      ["Mean", format.time(kernel.mean_ns)],
+    ]),
+    h(
+      "p",
+      {},
+      limitTag(kernel),
+      " ",
+      format.LIMITS[kernel.limit],
+      occupancyText(kernel) && ` Occupancy: ${occupancyText(kernel)}.`,
+    ),
+    durations(kernel),
+    counters(kernel, page),
+    shapes(kernel),
+    launchLines(kernel.lines),
+    section("Source and instructions", listings.length ? listings.map(listingView) : note(HOW_TO_ANNOTATE)),
+  );
+}

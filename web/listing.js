@@ -1,0 +1,185 @@
+// Annotated source and instructions, and the waves of a thread trace.
+import { chart } from "web/chart.js";
+import { choice, empty, fill, h, note } from "web/dom.js";
+import * as format from "web/format.js";
+import { bar } from "web/shares.js";
+import { Table, numberColumn } from "web/table.js";
+
+export const HOW_TO_ANNOTATE =
+  "Measurements of single instructions come from `record --pc-sampling` on NVIDIA, " +
+  "`record --thread-trace` on AMD, and `record --cpu on` for JIT-compiled CPU code.";
+
+/** @param {NonNullable<Listing["occupancy"]>} occupancy */
+function waveChart({ step_cycles, waves }) {
+  const x = d3.scaleLinear().domain([0, waves.length * step_cycles]);
+  const y = d3
+    .scaleLinear()
+    .domain([0, d3.max(waves) || 1])
+    .nice(4);
+  const svg = chart(
+    "Wave occupancy",
+    1000,
+    200,
+    { scale: x, label: "Cycles into one launch", show: d3.format("~s") },
+    { scale: y, label: "Resident waves", show: d3.format("~g") },
+  );
+  const steps = waves.map((count, i) => `V${y(count)}H${x((i + 1) * step_cycles)}`).join("");
+  svg
+    .append("path")
+    .attr("class", "area")
+    .attr("d", `M${x(0)},${y(0)}${steps}V${y(0)}`);
+  return svg.node();
+}
+
+/** @param {Measured} row */
+const placeOf = (row) => row.file && `${row.file.split("/").pop()}:${row.line}`;
+
+/**
+ * The commonest stall reason.
+ * @param {Measured} row
+ */
+function mainReason({ reasons = {} }) {
+  const entries = d3.sort(Object.entries(reasons), ([, count]) => -count),
+    sum = d3.sum(entries, ([, count]) => count);
+  const texts = entries.map(([name, count]) => `${name} ${format.percent(count / sum)}`);
+  return h("span", { title: texts.join("\n") }, texts[0]);
+}
+
+/**
+ * @param {Listing} listing
+ * @param {Measured[]} rows
+ * @returns {import("web/table.js").Column<Measured>[]}
+ */
+function measuredColumns({ cost, total, headings, meanings }, rows) {
+  /** @param {Measured} row */
+  const costOf = (row) => Number(row[cost]);
+  const most = d3.max(rows, costOf) || 1;
+  return [
+    {
+      heading: "Share",
+      help: `Of all ${headings[cost]}`,
+      key: costOf,
+      show: (row) =>
+        costOf(row) > 0 &&
+        h(
+          "span",
+          { class: "meter" },
+          h("span", {}, format.percent(costOf(row) / Number(total?.[cost]), 1)),
+          bar(costOf(row) / most),
+        ),
+    },
+    ...Object.entries(headings).map(([key, heading]) => ({
+      ...numberColumn(heading, (/** @type {Measured} */ row) => Number(row[key]), format.count),
+      help: meanings[key],
+    })),
+    { heading: "Mostly", kind: "text", key: (row) => row.reasons && mainReason(row).textContent, show: mainReason },
+  ];
+}
+
+/** @param {Listing} listing */
+function sourceTable(listing) {
+  return new Table(
+    /** @type {import("web/table.js").Column<SourceLine>[]} */ ([
+      ...measuredColumns(listing, listing.lines),
+      {
+        heading: "Line",
+        kind: "text",
+        key: (line) => `${line.file}:${String(line.line).padStart(9)}`,
+        show: (line) => h("span", { title: line.file }, placeOf(line)),
+      },
+      { heading: "Source", kind: "name", show: (line) => h("code", { title: line.source }, line.source) },
+    ]),
+    listing.lines,
+    { limit: 10 },
+  ).element;
+}
+
+/**
+ * @param {Listing} listing
+ * @param {boolean} isAll
+ */
+function instructionTable(listing, isAll) {
+  const sources = new Map(listing.lines.map((line) => [`${line.file}:${line.line}`, line.source]));
+  const rows = listing.instructions.filter((row) => isAll || Number(row.count) > 0 || Number(row[listing.cost]) > 0);
+  const places = new Map(rows.map((row, i) => [row, i]));
+  return new Table(
+    /** @type {import("web/table.js").Column<Instruction>[]} */ ([
+      ...measuredColumns(listing, rows),
+      {
+        heading: "Address",
+        kind: "text",
+        key: (row) => places.get(row),
+        show: (row) => h("code", { class: "muted", title: row.function }, row.address),
+      },
+      { heading: "Instruction", kind: listing.lines.length ? "text" : "name", show: (row) => h("code", {}, row.text) },
+      {
+        heading: "Source",
+        kind: "name",
+        key: placeOf,
+        show: (row) => {
+          const source = sources.get(`${row.file}:${row.line}`)?.trim();
+          return h("span", { class: "muted", title: source }, placeOf(row), " ", h("code", {}, source));
+        },
+      },
+    ]),
+    rows,
+    { limit: 200, decorate: (element, row) => element.classList.toggle("costly", Boolean(row.costly)) },
+  ).element;
+}
+
+/** @param {Listing} listing */
+export function listingView(listing) {
+  const instructions = h("div");
+  const factTexts = Object.entries(listing.facts).map(
+    ([label, value]) => `${format.count(value)} ${label.replace("(s)", value === 1 ? "" : "s")}`,
+  );
+  return h(
+    "div",
+    { class: "listing" },
+    h("p", {}, factTexts.join(", ")),
+    listing.notes.map(note),
+    listing.occupancy && [h("h4", {}, "Wave occupancy"), waveChart(listing.occupancy)],
+    listing.lines.length > 0 && [h("h4", {}, "Source lines"), sourceTable(listing)],
+    listing.instructions.length > 0 && [
+      h(
+        "div",
+        { class: "toolbar" },
+        h("h4", {}, "Instructions"),
+        choice(
+          "Instructions to show",
+          [
+            ["seen", "Seen"],
+            ["all", "All"],
+          ],
+          (key) => fill(instructions, instructionTable(listing, key === "all")),
+        ),
+      ),
+      instructions,
+      ...Object.entries(listing.meanings).map(([key, meaning]) => note(`${listing.headings[key] ?? key}: ${meaning}`)),
+    ],
+  );
+}
+
+/** @param {Page} page */
+export function codeView({ listings, omitted_listings }) {
+  const omitted =
+    `Left out for their size: ${format.counted(omitted_listings, "listing")}. ` +
+    "Choose with `report -k`, or use `kerntap annotate`.";
+  if (!listings.length) return [empty("No annotated code", omitted_listings ? omitted : HOW_TO_ANNOTATE)];
+  const body = h("div", {}, listingView(listings[0]));
+  const chooser = h(
+    "select",
+    { "aria-label": "Kernel or function" },
+    listings.map((listing) => h("option", {}, `${listing.short_name} (${listing.backend})`)),
+  );
+  chooser.addEventListener("change", () => fill(body, listingView(listings[chooser.selectedIndex])));
+  return [
+    h(
+      "section",
+      { class: "card" },
+      h("div", { class: "toolbar" }, h("h2", {}, "Code"), chooser),
+      body,
+      omitted_listings > 0 && note(omitted),
+    ),
+  ];
+}

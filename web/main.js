@@ -1,0 +1,114 @@
+// Starts the page, and shows what the address asks for: #VIEW or #VIEW/KERNEL. A view is built when first shown.
+import { aboutView } from "web/about.js";
+import { loadPage } from "web/data.js";
+import { byId, empty, fill, h, hideTooltip } from "web/dom.js";
+import { flameView } from "web/flame.js";
+import * as format from "web/format.js";
+import { kernelDetails } from "web/kernel.js";
+import { codeView } from "web/listing.js";
+import { overview } from "web/overview.js";
+import { rooflineView } from "web/roofline.js";
+import { timelineView } from "web/timeline.js";
+
+/** @typedef {import("web/dom.js").Child[]} Content */
+/** @type {{id: string, name: string, build: (page: Page) => Content | Promise<Content>}[]} */
+const VIEWS = [
+  { id: "overview", name: "Overview", build: overview },
+  { id: "roofline", name: "Roofline", build: rooflineView },
+  { id: "timeline", name: "Timeline", build: timelineView },
+  { id: "flame", name: "Flame graph", build: flameView },
+  { id: "code", name: "Code", build: codeView },
+  { id: "recording", name: "Recording", build: aboutView },
+];
+
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const dialog = /** @type {HTMLDialogElement} */ (byId("details"));
+/** @type {Map<string, HTMLElement>} */
+const panels = new Map();
+
+/** @param {boolean} isDark */
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  dispatchEvent(new Event("themechange"));
+}
+
+/** @param {Page} page */
+function fillHeader({ run, report }) {
+  document.title = `kerntap: ${run.command}`;
+  byId("command").textContent = byId("command").title = run.command;
+  const warnings = report.warnings.length ? `, ${format.counted(report.warnings.length, "warning")}` : "";
+  byId("health").className = `tag ${report.complete ? (warnings ? "waste" : "good") : "bad"}`;
+  byId("health").textContent = report.damaged
+    ? "Recording damaged"
+    : report.cut_short
+      ? "Cut short"
+      : report.complete
+        ? `Nothing lost${warnings}`
+        : "Data lost";
+  document.querySelector("nav")?.append(...VIEWS.map(({ id, name }) => h("a", { href: `#${id}` }, name)));
+}
+
+/** @param {Page} page */
+async function route(page) {
+  const [viewId, kernelId] = location.hash.slice(1).split("/");
+  const view = VIEWS.find(({ id }) => id === viewId) ?? VIEWS[0];
+  hideTooltip();
+  document.querySelectorAll("nav a").forEach((link, i) => link.setAttribute("aria-current", String(VIEWS[i] === view)));
+  const isNew = !panels.has(view.id);
+  if (isNew) panels.set(view.id, main.appendChild(h("div", { class: "view", "data-view": view.id })));
+  for (const [id, panel] of panels) panel.hidden = id !== view.id;
+  const kernel = page.kernelsById.get(kernelId);
+  if (kernel) {
+    fill(
+      dialog,
+      kernelDetails(kernel, page, () => dialog.close()),
+    );
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = 0;
+  } else {
+    dialog.close();
+  }
+  if (isNew) fill(/** @type {HTMLElement} */ (panels.get(view.id)), await view.build(page));
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (
+    dialog.open ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    event.target instanceof HTMLInputElement ||
+    event.target instanceof HTMLSelectElement
+  )
+    return;
+  const search = main.querySelector(".view:not([hidden]) input"),
+    view = VIEWS[Number(event.key) - 1];
+  if (event.key === "/" && search instanceof HTMLInputElement) search.focus();
+  else if (view) location.hash = view.id;
+  else return;
+  event.preventDefault();
+}
+
+async function start() {
+  const darkness = matchMedia("(prefers-color-scheme: dark)");
+  setTheme(darkness.matches);
+  darkness.addEventListener("change", () => setTheme(darkness.matches));
+  byId("theme").addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+  const page = await loadPage();
+  fill(main);
+  fillHeader(page);
+  addEventListener("hashchange", () => route(page));
+  addEventListener("keydown", onKey);
+  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+  dialog.addEventListener("close", () => {
+    document.body.append(byId("tooltip"));
+    if (!dialog.open && location.hash.includes("/")) location.replace(location.hash.split("/")[0]);
+  });
+  await route(page);
+}
+
+start().catch((error) => {
+  fill(main, empty("This report cannot be shown", "The file may be damaged, or the browser too old.", String(error)));
+  throw error;
+});

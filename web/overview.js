@@ -1,0 +1,147 @@
+// The first view: findings, what is missing, totals, and the tables.
+import { card, empty, facts, h, note, prose } from "web/dom.js";
+import * as format from "web/format.js";
+import { kernelTable, launchesText, totalText } from "web/kernel_table.js";
+import { Table, numberColumn, textColumn } from "web/table.js";
+
+const SHOWN_WARNINGS = 4;
+
+/** @param {Page} page */
+function findings({ report, kernelsById }) {
+  return card(
+    "Findings",
+    report.findings.length
+      ? h(
+          "ol",
+          { class: "findings" },
+          report.findings.map(({ text, kernel }) =>
+            h(
+              "li",
+              {},
+              h(
+                "span",
+                {},
+                text,
+                " ",
+                kernel && kernelsById.has(kernel) && h("a", { href: `#overview/${kernel}` }, "Details"),
+              ),
+            ),
+          ),
+        )
+      : note("Nothing stands out: no large kernel has a known limit, and the GPU is seldom idle."),
+  );
+}
+
+/** @param {string[]} warnings */
+function warningList(warnings) {
+  /** @param {string[]} lines */
+  const list = (lines) =>
+    h(
+      "ul",
+      {},
+      lines.map((line) => h("li", {}, prose(line))),
+    );
+  const rest = warnings.slice(SHOWN_WARNINGS);
+  return h(
+    "section",
+    { class: "card warnings" },
+    h("h2", {}, "Losses and warnings"),
+    list(warnings.slice(0, SHOWN_WARNINGS)),
+    rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), list(rest)),
+  );
+}
+
+/** @param {Page} page */
+function tiles({ report: { totals, devices, windows }, run }) {
+  const { start_ns = 0, end_ns = 0, busy_ns = 0, copy_ns = 0, idle_ns = 0, longest_gap_ns } = totals;
+  const spanNs = busy_ns + copy_ns + idle_ns;
+  const used = devices.filter((device) => device.start_ns !== undefined);
+  const names = [...new Set(used.map((device) => device.name))].join(", ");
+  return facts("tiles", [
+    [
+      used.length > 1 ? `${used.length} GPUs` : "GPU",
+      names,
+      used.length === 1 && used[0].sm_count ? `${used[0].architecture}, ${used[0].sm_count} SMs` : "",
+    ],
+    [
+      "Duration",
+      spanNs > 0 && format.time(end_ns - start_ns),
+      windows ? `${format.percent(windows.share)} of the run traced` : "first launch to last",
+    ],
+    [
+      "Launches",
+      format.count(totals.launches),
+      run.filtered
+        ? `-k matches ${format.counted(run.kernel_count, "kernel")}`
+        : `of ${format.counted(run.kernel_count, "kernel")}`,
+    ],
+    ["GPU busy", format.percent(busy_ns / spanNs), `${format.time(busy_ns)} in kernels`],
+    [
+      "Only copying",
+      format.percent(copy_ns / spanNs),
+      format.counted(totals.copies, "copy or memset", "copies and memsets"),
+    ],
+    ["GPU idle", format.percent(idle_ns / spanNs), longest_gap_ns ? `longest gap ${format.time(longest_gap_ns)}` : ""],
+  ]);
+}
+
+/** @param {Copy[]} copies */
+const copyTable = (copies) =>
+  card(
+    "Copies and memsets",
+    new Table(
+      [
+        textColumn("Kind", (copy) => copy.name, "name"),
+        { heading: "Total", key: (copy) => copy.total_ns, show: totalText },
+        { heading: "Count", key: (copy) => copy.launches, show: launchesText },
+        numberColumn("Size", (copy) => copy.bytes, format.bytes),
+        numberColumn(
+          "Speed",
+          (copy) => (copy.total_ns ? (1e9 * copy.bytes) / copy.total_ns : undefined),
+          (speed) => format.scaled(speed, "B/s"),
+        ),
+      ],
+      copies,
+    ).element,
+  );
+
+/** @param {IdleCause[]} causes */
+const idleTable = (causes) =>
+  card(
+    "Why the GPU was idle",
+    new Table(
+      [
+        textColumn("Cause", (cause) => cause.text, "name"),
+        numberColumn("Total", (cause) => cause.total_ns, format.time),
+        numberColumn("Gaps", (cause) => cause.gaps, format.count),
+        numberColumn("Longest", (cause) => cause.max_ns, format.time),
+      ],
+      causes,
+      { limit: 6 },
+    ).element,
+  );
+
+/** @param {Page} page */
+export function overview(page) {
+  const { report } = page;
+  const hasLaunches = report.totals.launches + report.totals.copies > 0;
+  return [
+    page.kernels.length > 0 && findings(page),
+    report.warnings.length > 0 && warningList(report.warnings),
+    hasLaunches && tiles(page),
+    page.kernels.length
+      ? kernelTable(page)
+      : empty(
+          "No GPU kernels",
+          page.listings.length
+            ? "The Code view has this recording's instructions."
+            : "`kerntap record PROGRAM` times every kernel. `kerntap doctor` shows what can be profiled on a machine.",
+        ),
+    h(
+      "div",
+      { class: "pair" },
+      report.idle?.causes.length ? idleTable(report.idle.causes) : null,
+      report.copies.length > 0 && copyTable(report.copies),
+    ),
+  ];
+}

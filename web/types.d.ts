@@ -1,0 +1,235 @@
+// The page's data, as src/output/html*.c write it. Of the JSON of `report` and `annotate`, only what the page reads.
+
+declare const d3: typeof import("d3-array") &
+  typeof import("d3-axis") &
+  typeof import("d3-format") &
+  typeof import("d3-hierarchy") &
+  typeof import("d3-scale") &
+  typeof import("d3-selection") &
+  typeof import("d3-zoom");
+
+interface Interval {
+  low: number;
+  high: number;
+}
+interface Share extends Interval {
+  value: number;
+}
+interface Reading extends Partial<Interval> {
+  value: number;
+  method: string;
+  measured_launches?: number;
+}
+interface Grid {
+  grid: number[];
+  block: number[];
+}
+
+interface Times {
+  launches: number;
+  total_ns?: number;
+  mean_ns?: number;
+  min_ns?: number;
+  median_ns?: number;
+  p99_ns?: number;
+  max_ns?: number;
+  untimed_launches?: number;
+  only_serialised?: boolean;
+  serialised?: Times;
+  estimated_launches?: number;
+  estimated_total_ns?: number;
+}
+
+interface Statistics extends Times {
+  time_share?: number;
+  limit: string;
+  devices: number[];
+  share_of_peak: Record<string, Share | undefined>;
+  occupancy: { theoretical?: number; achieved?: number; limited_by?: string };
+  metrics: Record<string, Reading | undefined>;
+  missing_metrics?: string[];
+}
+
+interface LaunchLine {
+  function: string;
+  file?: string;
+  line?: number;
+  launches: number;
+  total_ns: number;
+}
+interface ReportKernel extends Statistics {
+  id: string;
+  name: string;
+  mangled_name: string;
+  lines?: LaunchLine[];
+}
+interface Shape extends Grid {
+  registers: number;
+  shared_bytes: number;
+  launches: number;
+  mean_ns?: number;
+}
+interface Histogram {
+  low_ns: number;
+  high_ns: number;
+  counts: number[];
+}
+
+interface KernelDetails {
+  short_name: string;
+  histogram?: Histogram;
+  shape_count: number;
+  shapes: Shape[];
+  unresolved_shares: Record<string, Interval | undefined>;
+  unresolved: Record<string, Interval | undefined>;
+  peaks: Record<string, number | undefined>;
+}
+
+interface Kernel extends ReportKernel, KernelDetails {
+  color: string;
+}
+interface Copy extends Times {
+  name: string;
+  bytes: number;
+}
+interface Process extends Statistics {
+  pid: number;
+  host: string;
+  rank?: string;
+  command: string;
+}
+interface IdleCause {
+  text: string;
+  gaps: number;
+  total_ns: number;
+  max_ns: number;
+}
+
+interface Activity {
+  start_ns?: number;
+  end_ns?: number;
+  busy_ns?: number;
+  copy_ns?: number;
+  idle_ns?: number;
+  longest_gap_ns?: number;
+}
+
+interface Device extends Activity {
+  id: number;
+  name: string;
+  host: string;
+  backend: string;
+  architecture: string;
+  sm_count?: number;
+  dram_bytes_per_s?: number;
+  sm_clock_hz?: number;
+  samples?: { count: number };
+}
+
+interface KerntapReport {
+  warnings: string[];
+  complete: boolean;
+  cut_short: boolean;
+  damaged: boolean;
+  settings: Record<string, string>;
+  windows?: { share: number };
+  totals: Activity & { launches: number; copies: number };
+  devices: Device[];
+  metric_info: Record<string, { unit: string; source: string; rate: boolean }>;
+  findings: { text: string; kernel?: string }[];
+  kernels: ReportKernel[];
+  copies: Copy[];
+  idle?: { causes: IdleCause[] };
+}
+
+/** The measurements are under the keys of a listing's `headings`. */
+interface Measured {
+  file?: string;
+  line?: number;
+  reasons?: Record<string, number>;
+  [key: string]: unknown;
+}
+interface SourceLine extends Measured {
+  source?: string;
+}
+interface Instruction extends Measured {
+  address: string;
+  text?: string;
+  function?: string;
+  costly?: boolean;
+}
+
+interface Listing {
+  name: string;
+  short_name: string;
+  backend: string;
+  notes: string[];
+  cost: string;
+  facts: Record<string, number>;
+  headings: Record<string, string>;
+  meanings: Record<string, string>;
+  total?: Measured;
+  lines: SourceLine[];
+  instructions: Instruction[];
+  occupancy?: { step_cycles: number; waves: number[] };
+}
+
+/** Listed parents first. `value` includes everything below. */
+interface FlameNode {
+  depth: number;
+  name: string;
+  value: number;
+  count?: number;
+  kernel?: string;
+  library?: boolean;
+}
+
+/** A shape has only its grid, and is otherwise `like` its kernel's label. */
+interface Label extends Partial<Grid> {
+  name: string;
+  like?: number;
+  kernel?: string;
+  within?: string;
+}
+
+interface TrackInfo {
+  kind: "launch_ranges" | "kernels" | "copies" | "ranges" | "waits" | "free_ranges" | "untraced";
+  process: number;
+  pid: number;
+  rank: string;
+  device?: number;
+  owner?: number;
+  thread_name?: string;
+  lanes: number[];
+}
+
+interface LineInfo {
+  metric: string;
+  unit: "share" | "bytes_per_s" | "hertz" | "per_s" | "plain";
+  level: number;
+}
+
+interface TimelineInfo {
+  labels: Label[];
+  grain_ns: number;
+  omitted_processes: number;
+  tracks: TrackInfo[];
+  counters: { device: number; steps: number; lines: LineInfo[] }[];
+}
+
+interface PageData {
+  run: { command: string; host: string; start_ms: number; version: string; kernel_count: number; filtered: boolean };
+  licences: Record<string, string>;
+  details: KernelDetails[];
+  listings: Listing[];
+  omitted_listings: number;
+  flames: Record<string, { nodes: FlameNode[] } | undefined>;
+  timeline: TimelineInfo;
+  processes: Process[];
+  report: KerntapReport;
+}
+
+interface Page extends PageData {
+  kernels: Kernel[];
+  kernelsById: Map<string, Kernel>;
+}
