@@ -237,6 +237,8 @@ static const char *find_empty_reason(const struct health *health) {
         return NULL;
     if (health->is_damaged || health->losses->len)
         return "none is in what could be recorded and read";
+    if (!health->has_collector && health->has_thread_traces)
+        return "imported thread traces have no launch times. `kerntap annotate` shows them";
     if (!health->has_collector)
         return health->warnings->len ? "no process of the program was traced on a GPU"
                                      : "the program did not start CUDA or ROCm, or this machine has no GPU";
@@ -262,8 +264,10 @@ struct health *health_new(const struct profile *profile) {
                               .settings = g_array_new(false, false, sizeof(struct setting_row)),
                               .strings = g_string_chunk_new(1024),
                               .said = g_hash_table_new(NULL, NULL)};
-    POINTERS_FOREACH(profile->recording->parts, const struct part, part)
+    POINTERS_FOREACH(profile->recording->parts, const struct part, part) {
         health->has_collector |= g_strv_contains((const char *[]){"cuda", "rocm", NULL}, part->process.role);
+        health->has_thread_traces |= part_row_count(part, &thread_trace_table) > 0;
+    }
     find_endings(health);
     read_rows(health);
     health_find_damage(health);

@@ -15,7 +15,8 @@ struct hung_launch {
 struct health {
     const struct profile *profile;
     bool is_cut_short, is_damaged;
-    bool has_collector;       /* a process of the program started a GPU runtime */
+    bool has_collector; /* a process of the program started a GPU runtime */
+    bool has_thread_traces;
     const char *empty_reason; /* why there is no kernel, or NULL */
     GPtrArray *warnings;      /* each once; the losses and the empty reason are not among them */
     GArray *losses;           /* struct loss_row */

@@ -133,15 +133,18 @@ static int store_dispatch(struct import *import, const GArray *dispatch, uint64_
 static void print_summary(const struct import *import, const char *name) {
     uint64_t waves = 0, traced_waves = 0, lost_waves = 0;
     unsigned unknown = 0;
+    const char *advice = "To see their instructions, give --code-object FILE@LOAD_BASE";
+    ARRAY_FOREACH(import->inputs->offers, struct offered_code, offer)
+        if (offer->has_load_delta)
+            advice = "A code object is missing, or a load base is wrong; one that is left out is searched for";
     POINTERS_FOREACH(import->profile->kernels, struct trace_kernel, kernel) {
         waves += kernel->waves;
         traced_waves += kernel->traced_waves;
         lost_waves += kernel->lost_waves;
         if (!kernel->object && unknown++ < MAX_UNKNOWN_SHOWN)
             terminal_line(stderr,
-                          "kerntap: warning: no code object is known to hold 0x%" PRIx64 ", where waves start. "
-                          "To see their instructions, give --code-object FILE@LOAD_BASE",
-                          kernel->address);
+                          "kerntap: warning: no code object is known to hold 0x%" PRIx64 ", where waves start. %s",
+                          kernel->address, advice);
     }
     if (lost_waves)
         terminal_line(stderr,

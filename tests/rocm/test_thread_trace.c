@@ -76,6 +76,13 @@ TEST(dispatches_are_chosen_by_name_skip_and_count) {
     }
 }
 
+TEST(dispatches_are_chosen_by_roctx_range) {
+    use_machine("gfx90a");
+    shell_ok("kerntap record --thread-trace -c 9 --nvtx-include step" PROGRAM
+             "run=saxpy push=step run=saxpy pop run=saxpy");
+    assert_string_equal(traced(), "2 ");
+}
+
 TEST(amds_variable_asks_for_traces_only_without_record) {
     use_machine("gfx90a");
     machine_set("ROCPROFILER_MAX_ATT_PROFILES", "2");

@@ -284,6 +284,12 @@ TEST(the_wrong_code_is_noticed) {
     write_trace(&chips[1], "a.att", "program=0x5000 start lds lds load load scalar end");
     assert_contains(shell_ok("kerntap import a.att loop.co").err, "1 of the traced waves could not be followed");
     assert_contains(shell_ok("kerntap annotate").out, "this is not the code that ran");
+    assert_contains(shell_ok("kerntap import a.att --code-object loop.co@0x90000").err, "a load base is wrong");
+}
+
+TEST(the_report_of_an_import_points_to_annotate) {
+    write_trace(&chips[1], "a.att", "program=0x5000 start end");
+    assert_contains(shell_ok("kerntap import a.att && kerntap report").out, "`kerntap annotate` shows them");
 }
 
 static const char *store_file(const char *path) {
