@@ -283,11 +283,22 @@ static bool is_stub(const struct place *place, const struct place *callee, const
            (strchr("(<", after) && callee && strstr(callee->name, "__device_stub_"));
 }
 
-const struct place *origin_users_place(const struct origin_path *stack, const char *kernel_name) {
+const struct origin_path *origin_users_path(const struct origin_path *stack, const char *kernel_name) {
     for (const struct place *callee = NULL; stack; callee = stack->place, stack = stack->parent)
         if (stack->place->is_users && !is_stub(stack->place, callee, kernel_name))
-            return stack->place;
+            return stack;
     return NULL;
+}
+
+const struct place *origin_users_place(const struct origin_path *stack, const char *kernel_name) {
+    const struct origin_path *path = origin_users_path(stack, kernel_name);
+    return path ? path->place : NULL;
+}
+
+const char *place_kind_name(const struct place *place) {
+    static const char *const names[] = {
+        [FRAME_RANGE] = "range", [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_REMARK] = "remark"};
+    return names[place->kind];
 }
 
 char *origin_path_text(const struct origin_path *path, const char *separator) {

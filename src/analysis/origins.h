@@ -39,6 +39,10 @@ const char *origins_thread_name(struct origins *origins, struct part *part, uint
 /* The innermost call in the user's own code, or NULL. A compiler's stub has its kernel's name, and is passed over when
  * `kernel_name` is given. `stack` may be NULL. */
 const struct place *origin_users_place(const struct origin_path *stack, const char *kernel_name);
+/* The stack as far as that call, or NULL. */
+const struct origin_path *origin_users_path(const struct origin_path *stack, const char *kernel_name);
+/* "range", "native", "python" or "remark" */
+const char *place_kind_name(const struct place *place);
 /* The labels, outermost first, with a separator between them; empty for NULL. The caller frees it. */
 char *origin_path_text(const struct origin_path *path, const char *separator);
 /* "train.py:32", or the function when the line is unknown. The caller frees it. */

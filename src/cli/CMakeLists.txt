@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(kerntap ${sources})
-target_link_libraries(kerntap PRIVATE kerntap_output)
+target_link_libraries(kerntap PRIVATE kerntap_export)
 set_target_properties(kerntap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS kerntap DESTINATION bin)

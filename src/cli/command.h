@@ -24,4 +24,5 @@ extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command code_command;
 extern const struct command annotate_command;
+extern const struct command export_command;
 extern const struct command import_command;

@@ -2,13 +2,7 @@
 
 #include "base/macros.h"
 
-#define DESCRIBE_COLUMN(id, name, type, description) {id, COLUMN_##type, #name, description},
-#define DEFINE_TABLE(id, name, COLUMNS, description)                                                                   \
-    static const struct column name##_columns[] = {COLUMNS(DESCRIBE_COLUMN)};                                          \
-    _Static_assert(COUNT_OF(name##_columns) <= SCHEMA_MAX_COLUMNS, #name " has too many columns");                     \
-    const struct table name##_table = {                                                                                \
-        id, #name, description, sizeof(struct name##_row), COUNT_OF(name##_columns), name##_columns};
-SCHEMA_TABLES(DEFINE_TABLE)
+SCHEMA_TABLES(SCHEMA_DEFINE)
 
 _Static_assert(sizeof(char *) == sizeof(uint64_t), "column_size assumes 64-bit pointers, and so rows without padding");
 

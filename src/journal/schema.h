@@ -90,6 +90,14 @@ struct table {
     extern const struct table name##_table;
 SCHEMA_TABLES(SCHEMA_DECLARE)
 
+/* For the one file that holds the tables of a list. It needs base/macros.h. */
+#define SCHEMA_COLUMN(id, name, type, description) {id, COLUMN_##type, #name, description},
+#define SCHEMA_DEFINE(id, name, COLUMNS, description)                                                                  \
+    static const struct column name##_columns[] = {COLUMNS(SCHEMA_COLUMN)};                                            \
+    _Static_assert(COUNT_OF(name##_columns) <= SCHEMA_MAX_COLUMNS, #name " has too many columns");                     \
+    const struct table name##_table = {                                                                                \
+        id, #name, description, sizeof(struct name##_row), COUNT_OF(name##_columns), name##_columns};
+
 /* The table with this number, or NULL. */
 const struct table *schema_find(unsigned id);
 

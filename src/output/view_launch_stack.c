@@ -108,10 +108,7 @@ static void add_json(const struct report *report, json_object *result) {
         g_autoptr(GPtrArray) places = origin_node_places(leaf);
         POINTERS_FOREACH(places, const struct place, place) {
             json_object *frame = json_add_object(frames, NULL);
-            json_add_text(frame, "kind",
-                          place->kind == FRAME_PYTHON   ? "python"
-                          : place->kind == FRAME_NATIVE ? "native"
-                                                        : "remark");
+            json_add_text(frame, "kind", place_kind_name(place));
             json_add_place(frame, place);
             json_add_bool(frame, "own_code", place->is_users);
         }

@@ -1,9 +1,9 @@
 #include "training.h"
 
 #include "base/clock.h"
+#include "base/host.h"
 #include "journal/file.h"
 #include "journal/writer.h"
-#include "support/harness.h"
 
 enum {
     STEP_US = 8000,
@@ -56,14 +56,15 @@ static uint64_t at(const struct writer *writer, uint64_t time_us) {
 
 static struct journal *open_process(const char *folder, const char *role) {
     struct journal *journal;
-    assert_int_equal(folder_ensure(folder), 0);
-    assert_int_equal(journal_open(folder, role, &journal), 0);
+    if (folder_ensure(folder) != 0 || journal_open(folder, role, &journal) != 0)
+        g_error("cannot write %s", folder);
     JOURNAL_ADD(journal, device, .id = 3, .uuid = "GPU-1", .name = "Made-up GPU", .backend = "cuda");
     return journal;
 }
 
 static void close_process(struct journal *journal) {
-    assert_int_equal(journal_end(journal, 0, 0), 0);
+    if (journal_end(journal, 0, 0) != 0)
+        g_error("cannot write %s", journal_folder(journal));
     journal_free(journal);
 }
 

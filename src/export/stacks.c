@@ -1,0 +1,59 @@
+#include "export/stacks.h"
+
+#include "analysis/keys.h"
+#include "base/macros.h"
+
+struct stack_key {
+    const struct origin_path *range, *stack;
+};
+
+struct stack_total {
+    struct stack_key key;
+    uint64_t launches, time_ns;
+};
+
+/* One kernel's cells, merged by what is shown of them. */
+static GArray *add_up(const struct exporter *exporter, const struct group *group) {
+    const enum export_stacks choice = exporter->request.stacks;
+    const bool shows_stack = choice == STACKS_GPU || choice == STACKS_UNCHOSEN;
+    struct origins *origins = exporter->report->origins;
+    GArray *totals = g_array_new(false, false, sizeof(struct stack_total));
+    CLEANUP(intern_free) struct intern keys = {0};
+    POINTERS_FOREACH(group->cells, const struct cell, cell) {
+        const struct stack_key key = {origins_find(origins, cell->part, choice == STACKS_KERNELS ? 0 : cell->range),
+                                      origins_find(origins, cell->part, shows_stack ? cell->stack : 0)};
+        bool added;
+        const uint32_t index = index_of_key(&keys, &key, sizeof key, &added);
+        if (added)
+            g_array_append_val(totals, ((struct stack_total){.key = key}));
+        struct stack_total *total = &g_array_index(totals, struct stack_total, index);
+        total->launches += cell_timed_count(cell) + cell->untimed_count;
+        total->time_ns += group_times(group) == &group->times ? cell->times.total_ns : cell->serialised_times.total_ns;
+    }
+    return totals;
+}
+
+static void append_path(GArray *frames, const struct origin_path *path) {
+    const unsigned first = frames->len;
+    g_array_set_size(frames, first + (path ? path->depth : 0));
+    for (; path; path = path->parent)
+        g_array_index(frames, struct place, first + path->depth - 1) = *path->place;
+}
+
+void stacks_each_of_gpu(struct exporter *exporter, stack_visitor *visit, void *context) {
+    g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct place));
+    POINTERS_FOREACH(exporter->report->kernels, const struct group, group) {
+        const char *name = group_first(group)->shape->kernel->name;
+        const struct place kernel = {FRAME_NATIVE, name, .file = "", .module = "", .label = name};
+        g_autoptr(GArray) totals = add_up(exporter, group);
+        ARRAY_FOREACH(totals, const struct stack_total, total) {
+            if (!exporter_step(exporter))
+                return;
+            g_array_set_size(frames, 0);
+            append_path(frames, total->key.range);
+            append_path(frames, total->key.stack);
+            g_array_append_val(frames, kernel);
+            visit(context, &(struct weighed_stack){frames, false, total->launches, total->time_ns});
+        }
+    }
+}
