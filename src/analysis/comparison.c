@@ -7,6 +7,8 @@
 
 /* The gate passes over a kernel that loses less than this share of all kernels' time. */
 #define MIN_IMPACT 0.001
+#define MIN_DRIFT_SHARE 0.005
+#define MIN_DRIFT_KERNELS 5
 #define MIN_COUNTER_CHANGE 0.02
 #define MIN_SHARE_OF_PEAK 0.01
 /* Runs differ only in length when this share of the time is in kernels whose launches changed by about one factor. */
@@ -157,6 +159,29 @@ static bool is_beyond(const struct change *change, double threshold) {
     return change->verdict == VERDICT_SLOWER && change->shift.change - change->shift.error > threshold;
 }
 
+/* A GPU that lowers its clock slows all kernels, and some more than the total shows. One kernel among several cannot
+ * move their median. */
+static double find_drift(const struct comparison *comparison) {
+    g_autofree double *changes = g_new(double, comparison->changes->len + 1);
+    size_t count = 0;
+    ARRAY_FOREACH(comparison->changes, const struct change, change)
+        if (!isnan(change->shift.change) && change->kernel->work == WORK_COMPUTE &&
+            change->before->time_ns >= MIN_DRIFT_SHARE * comparison->before_ns)
+            changes[count++] = change->shift.change;
+    return count >= MIN_DRIFT_KERNELS ? fmax(quartiles_of(changes, count).median, 0) : 0;
+}
+
+static void apply_gate(struct comparison *comparison) {
+    comparison->drift = find_drift(comparison);
+    comparison->fails = comparison->total.fails = is_beyond(&comparison->total, comparison->threshold);
+    ARRAY_FOREACH(comparison->changes, struct change, change) {
+        change->fails = change->kernel->work == WORK_COMPUTE &&
+                        is_beyond(change, comparison->threshold + comparison->drift) &&
+                        change->shift.change * change->before->time_ns >= MIN_IMPACT * comparison->before_ns;
+        comparison->fails |= change->fails;
+    }
+}
+
 /* Time in communication is mostly waiting, which says more of the network and the other ranks than of a change. */
 static void judge_all(struct comparison *comparison, bool is_excerpt) {
     double factor;
@@ -174,12 +199,7 @@ static void judge_all(struct comparison *comparison, bool is_excerpt) {
         cost_add(&total_after, &after, change->kernel->work == WORK_COMPUTE);
     }
     judge(&comparison->total, &total_before, &total_after);
-    comparison->fails = comparison->total.fails = is_beyond(&comparison->total, comparison->threshold);
-    ARRAY_FOREACH(comparison->changes, struct change, change) {
-        change->fails = change->kernel->work == WORK_COMPUTE && is_beyond(change, comparison->threshold) &&
-                        change->shift.change * change->before->time_ns >= MIN_IMPACT * comparison->before_ns;
-        comparison->fails |= change->fails;
-    }
+    apply_gate(comparison);
 }
 
 static double weight_ns(const struct change *change) {

@@ -43,6 +43,7 @@ struct comparison {
     struct change total; /* of the kernels that compute */
     double before_ns, after_ns; /* their times, unscaled */
     double threshold;           /* of the gate, as a fraction; or NAN */
+    double drift;               /* by which the typical kernel got slower; one kernel is allowed this much more */
     bool fails;
     /* Private. */
     GPtrArray *before_kernels, *after_kernels;

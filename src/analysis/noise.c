@@ -12,9 +12,16 @@
 #define DRIFT_SHARE 0.02
 #define DRIFT_NS 300.0
 #define CAPPED_SHARE 0.02
+#define MODE_GAP 1.25
+#define SAME_MIX 0.01
 
 enum {
     MIN_LAUNCHES_FOR_SCATTER = 3
+};
+
+/* Of durations less their shape's mean. */
+struct moments {
+    double count, sum, squares;
 };
 
 static double bin_middle_ns(const struct duration_bin *bin) {
@@ -29,16 +36,51 @@ static double capped_total_ns(const struct durations *times, double cap_ns) {
     return total_ns;
 }
 
-/* A site's launches scatter around their own mean. A rare site, such as a first launch, has only its shape's. */
-static double site_variance(const struct durations *times, double cap_ns, double shape_mean_ns) {
-    const double count = (double)times->count;
-    const bool is_rare = times->count < MIN_LAUNCHES_FOR_SCATTER;
-    const double mean_ns = is_rare ? shape_mean_ns : capped_total_ns(times, cap_ns) / count;
-    double squares = 0;
+static void moments_add(struct moments *moments, const struct duration_bin *bin, double cap_ns, double mean_ns) {
+    const double count = (double)bin->count, offset_ns = fmin(bin_middle_ns(bin), cap_ns) - mean_ns;
+    *moments = (struct moments){moments->count + count, moments->sum + count * offset_ns,
+                                moments->squares + count * offset_ns * offset_ns};
+}
+
+/* Of their total. Launches scatter around their own mean; a few, such as a first launch, have only their shape's. */
+static double moments_variance(struct moments moments) {
+    if (moments.count < MIN_LAUNCHES_FOR_SCATTER)
+        return moments.squares;
+    return fmax(moments.squares - moments.sum * moments.sum / moments.count, 0) * moments.count / (moments.count - 1);
+}
+
+static double site_variance(const struct durations *times, double cap_ns, double mean_ns) {
+    struct moments moments = {0};
     struct duration_bin bin;
     for (uint32_t position = 0; durations_next_bin(times, &position, &bin);)
-        squares += pow(fmin(bin_middle_ns(&bin), cap_ns) - mean_ns, 2) * (double)bin.count;
-    return is_rare ? squares : squares * count / (count - 1);
+        moments_add(&moments, &bin, cap_ns, mean_ns);
+    return moments_variance(moments);
+}
+
+static int compare_bins(const void *left, const void *right) {
+    return COMPARE(((const struct duration_bin *)left)->low_ns, ((const struct duration_bin *)right)->low_ns);
+}
+
+static void add_modes(struct cost *cost, const struct durations *times, double cap_ns, double mean_ns) {
+    g_autoptr(GArray) bins = g_array_new(false, false, sizeof(struct duration_bin));
+    struct duration_bin next;
+    for (uint32_t position = 0; durations_next_bin(times, &position, &next);)
+        g_array_append_val(bins, next);
+    g_array_sort(bins, compare_bins);
+    struct moments mode = {0};
+    double place = 0, last_ns = INFINITY;
+    ARRAY_FOREACH(bins, const struct duration_bin, bin) {
+        const double duration_ns = fmin(bin_middle_ns(bin), cap_ns);
+        if (duration_ns > MODE_GAP * last_ns) {
+            cost->mode_variance += moments_variance(mode);
+            mode = (struct moments){0};
+            place++;
+        }
+        moments_add(&mode, bin, cap_ns, mean_ns);
+        cost->mode_sum += place * (double)bin->count;
+        last_ns = duration_ns;
+    }
+    cost->mode_variance += moments_variance(mode);
 }
 
 static double find_cap_ns(const struct durations *times) {
@@ -57,7 +99,12 @@ static void add_shape(struct cost *cost, struct cell *const *cells, size_t count
         const double cap_ns = view == COST_CAPPED ? find_cap_ns(&times) : INFINITY;
         const double total_ns = capped_total_ns(&times, cap_ns), mean_ns = total_ns / (double)times.count;
         cost->time_ns[view] += total_ns;
-        cost->variance[view] += pow(PRIOR_SHARE * mean_ns, 2) + pow(PRIOR_NS, 2);
+        const double prior = pow(PRIOR_SHARE * mean_ns, 2) + pow(PRIOR_NS, 2);
+        cost->variance[view] += prior;
+        if (view == COST_CAPPED) {
+            cost->mode_variance += prior;
+            add_modes(cost, &times, cap_ns, mean_ns);
+        }
         for (size_t i = 0; i < count; i++)
             cost->variance[view] += site_variance(&cells[i]->times, cap_ns, mean_ns);
     }
@@ -83,6 +130,8 @@ struct cost cost_of(const struct group *group) {
 
 void cost_add(struct cost *into, const struct cost *from, double scale) {
     into->launches += scale * from->launches;
+    into->mode_variance += scale * scale * from->mode_variance;
+    into->mode_sum += scale * from->mode_sum;
     for (enum cost_view view = 0; view < COST_VIEWS; view++) {
         into->time_ns[view] += scale * from->time_ns[view];
         into->variance[view] += scale * scale * from->variance[view];
@@ -91,14 +140,17 @@ void cost_add(struct cost *into, const struct cost *from, double scale) {
 
 static struct shift shift_in_view(const struct cost *before, const struct cost *after, enum cost_view view) {
     const double base_ns = before->time_ns[view] > 0 ? before->time_ns[view] : NAN;
-    const double error = STANDARD_ERRORS * sqrt(before->variance[view] + after->variance[view]) / base_ns;
+    double variance = before->variance[view] + after->variance[view];
+    if (view == COST_CAPPED && fabs(after->mode_sum - before->mode_sum) <= SAME_MIX * before->mode_sum)
+        variance = fmin(variance, before->mode_variance + after->mode_variance);
+    const double error = STANDARD_ERRORS * sqrt(variance) / base_ns;
     const double drift = fmax(DRIFT_SHARE, DRIFT_NS * before->launches / base_ns);
     return (struct shift){after->time_ns[view] / base_ns - 1, error, hypot(error, drift)};
 }
 
 struct shift shift_between(const struct cost *before, const struct cost *after) {
     const struct shift all = shift_in_view(before, after, COST_ALL), capped = shift_in_view(before, after, COST_CAPPED);
-    /* The plain times are what the user sees, so they win unless a few launches have spoilt them. */
-    const bool is_spoilt = capped.error < all.error * 0.8;
-    return is_spoilt && fabs(capped.change) - capped.error > fabs(all.change) - all.error ? capped : all;
+    /* The plain times are what the user sees, so they win unless the others say clearly more. */
+    const bool is_clearer = capped.error < all.error * 0.8;
+    return is_clearer && fabs(capped.change) - capped.error > fabs(all.change) - all.error ? capped : all;
 }

@@ -13,6 +13,9 @@ enum cost_view {
 struct cost {
     double launches;
     double time_ns[COST_VIEWS], variance[COST_VIEWS];
+    /* One shape may do several jobs, such as products with different inner sizes. Its durations then form modes. */
+    double mode_variance; /* of the capped time, if each mode's number of launches is fixed */
+    double mode_sum;      /* over the launches, of their mode's place: two runs with the same mix agree in it */
 };
 
 /* Of the normal, timed launches. Cells that are split by site give the narrowest variance. */

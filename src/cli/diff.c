@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+#define NOTABLE_CLOCK_CHANGE 0.01
+
 static struct {
     char *fail_over, *format, *output, *top, *from, *to;
     char **kernels;
@@ -57,6 +59,32 @@ static void add_warnings(GPtrArray *warnings, const struct side *side, const cha
         g_ptr_array_add(warnings, g_strconcat(name, ": ", warning, NULL));
 }
 
+/* Of the first device that was sampled, in cycles a nanosecond; or NAN. */
+static double sm_clock(const struct side *side) {
+    const struct profile *profile = side->report->profile;
+    for (unsigned i = 0; i < profile->catalog->devices->len; i++)
+        if (profile->activity[i].sampling && profile->activity[i].sampling->sm_cycles_per_ns > 0)
+            return profile->activity[i].sampling->sm_cycles_per_ns;
+    return NAN;
+}
+
+static GPtrArray *list_warnings(const struct side *before, const struct side *after,
+                                const struct comparison *comparison) {
+    GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
+    add_warnings(warnings, before, "Before");
+    add_warnings(warnings, after, "After");
+    if (comparison->is_per_launch)
+        g_ptr_array_add(warnings,
+                        g_strdup("The runs were traced for different amounts of work, so launches are compared "
+                                 "one for one. A change in their number does not count."));
+    if (fabs(sm_clock(after) / sm_clock(before) - 1) > NOTABLE_CLOCK_CHANGE)
+        g_ptr_array_add(
+            warnings,
+            g_strdup_printf("The SM clock averaged %.0f MHz before and %.0f MHz after, which changes times too.",
+                            1000 * sm_clock(before), 1000 * sm_clock(after)));
+    return warnings;
+}
+
 static bool read_options(GOptionContext *context, char ***arguments, struct wishes *wishes, GError **error) {
     if (!options_parse(context, entries, arguments, error) ||
         !option_percent("--fail-over", given.fail_over, &wishes->threshold, error) ||
@@ -74,13 +102,7 @@ static int compare(const struct side *before, const struct side *after, const st
     comparison = comparison_new(before->report->health, after->report->health, filter, wishes->threshold);
     if (!comparison->changes->len && !report_check_filter(after->report, filter, error))
         return EXIT_ERROR;
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    add_warnings(warnings, before, "Before");
-    add_warnings(warnings, after, "After");
-    if (comparison->is_per_launch)
-        g_ptr_array_add(warnings,
-                        g_strdup("The runs were traced for different amounts of work, so launches are compared "
-                                 "one for one. A change in their number does not count."));
+    g_autoptr(GPtrArray) warnings = list_warnings(before, after, comparison);
     OWNED(sink) sink = sink_open(given.output, error);
     if (!sink)
         return EXIT_ERROR;

@@ -38,6 +38,7 @@ void comparison_print_json(const struct comparison *comparison, const GPtrArray 
     if (!isnan(comparison->threshold)) {
         json_object *gate = json_add_object(result, "gate");
         json_add_real(gate, "threshold", comparison->threshold);
+        json_add_real(gate, "drift", comparison->drift);
         json_add_bool(gate, "passed", is_comparable && !comparison->fails);
     }
     json_object *total = json_add_object(result, "total");

@@ -123,6 +123,9 @@ static void print_gate(const struct comparison *comparison, FILE *stream) {
         g_strdup_printf("The gate at %g%% %s", 100 * comparison->threshold, comparison->fails ? "failed:" : "passed.");
     fputc('\n', stream);
     terminal_styled_line(stream, comparison->fails ? STYLE_BAD : STYLE_GOOD, verdict);
+    if (comparison->drift >= 0.01)
+        fprintf(stream, "  The typical kernel is %.1f%% slower, which is not held against any single one.\n",
+                100 * comparison->drift);
     if (comparison->total.fails)
         fprintf(stream, "  %+.1f%% in all kernels together\n", 100 * comparison->total.shift.change);
     unsigned count = 0;
