@@ -1,11 +1,12 @@
 #include "output/terminal.h"
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     UNATTENDED_WIDTH = 160,
-    MIN_NAME_WIDTH = 24,
+    MIN_NAME_WIDTH = 18,
     GAP = 2
 };
 
@@ -46,6 +47,11 @@ unsigned terminal_width(FILE *stream) {
         return columns;
     struct winsize size;
     return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : UNATTENDED_WIDTH;
+}
+
+bool terminal_may_show(FILE *stream) {
+    struct stat status;
+    return fstat(fileno(stream), &status) != 0 || !S_ISREG(status.st_mode);
 }
 
 unsigned terminal_text_width(const char *text) {

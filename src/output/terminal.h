@@ -20,6 +20,8 @@ enum terminal_style {
 void terminal_styled_line(FILE *stream, enum terminal_style style, const char *text);
 /* $COLUMNS, else the terminal's width. A pipe or a file counts as 160 columns. */
 unsigned terminal_width(FILE *stream);
+/* False for a plain file. What goes into a pipe may reach the screen too, so no progress line should mix with it. */
+bool terminal_may_show(FILE *stream);
 /* The columns that clean text takes. */
 unsigned terminal_text_width(const char *text);
 /* Cleans a demangled name and fits it into `width` columns, giving up its least telling parts first. */

@@ -2,6 +2,7 @@
 #include "analysis/launches.h"
 #include "analysis/units.h"
 #include "output/groups.h"
+#include "recording/progress.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,15 +10,19 @@
 enum {
     MAX_SORTED_ROWS = 100000,
     MAX_EVENT_COLUMNS = 256,
-    COLUMNS_WIDTH = 75, /* before the name */
+    TIMES_WIDTH = 25,
+    GRID_WIDTH = 28,
+    PLACE_WIDTH = 22,
     MIN_NAME_WIDTH = 24
 };
 
 struct printer {
     const struct report *report;
     FILE *stream;
-    uint64_t count;    /* of the rows so far */
-    GPtrArray *names;  /* for the table, by kernel index: shortened when first needed */
+    uint64_t count;           /* of the rows so far */
+    GPtrArray *names;         /* for the table, by kernel index: shortened when first needed */
+    bool has_grid, has_place; /* for the table: the columns that fit */
+    unsigned name_width;
     GPtrArray *events; /* for CSV: the names that have columns */
 };
 
@@ -57,6 +62,9 @@ static void visit_launches(struct printer *printer, row_function *print) {
     g_autofree bool *matches = profile_match(report->profile, report->request.filter);
     g_autoptr(GPtrArray) kept = g_ptr_array_new_with_free_func((GDestroyNotify)launch_free);
     uint64_t bar_ns = 0;
+    PROGRESS("Writing launches", terminal_may_show(printer->stream)
+                                     ? 0
+                                     : merge_row_count(report->recording->parts, &launch_table, report->request.range));
     OWNED(launches) launches = launches_open(report->profile->catalog, NULL, report->request.range);
     for (const struct launch *launch; printer->count < top && (launch = launches_next(launches));) {
         if (!matches[launch->shape->kernel->index] || launch->shape->kernel->kind != KIND_KERNEL)
@@ -126,8 +134,7 @@ static void print_row(struct printer *printer, const struct launch *launch) {
     const struct shape_row *shape = &launch->shape->row;
     void **name = &printer->names->pdata[launch->shape->kernel->index];
     if (!*name)
-        *name = terminal_shorten(launch->shape->kernel->name,
-                                 MAX(terminal_width(stream), COLUMNS_WIDTH + MIN_NAME_WIDTH) - COLUMNS_WIDTH);
+        *name = terminal_shorten(launch->shape->kernel->name, printer->name_width);
     g_autofree char *time =
         g_strconcat(launch_is_serialised(launch) ? "*" : "", units_time((double)launch->row->duration_ns).text, NULL);
     g_autofree char *grid = dimensions_describe(shape->grid_x, shape->grid_y, shape->grid_z);
@@ -137,10 +144,13 @@ static void print_row(struct printer *printer, const struct launch *launch) {
     else
         print_aligned(stream, "", 13);
     print_aligned(stream, launch->is_timed ? time : "invalid", 8);
-    fprintf(stream, "%7" PRIu64 "  %3u  %6" PRIu64 "  ", launch->part->process.pid, launch->device->index,
-            launch->row->stream);
-    print_aligned(stream, grid, 14);
-    print_aligned(stream, block, 10);
+    if (printer->has_place)
+        fprintf(stream, "%7" PRIu64 "  %3u  %6" PRIu64 "  ", launch->part->process.pid, launch->device->index,
+                launch->row->stream);
+    if (printer->has_grid) {
+        print_aligned(stream, grid, 14);
+        print_aligned(stream, block, 10);
+    }
     fprintf(stream, "%s\n", (char *)*name);
     if (launch->exact)
         print_exact(printer, launch);
@@ -149,8 +159,14 @@ static void print_row(struct printer *printer, const struct launch *launch) {
 static void print_table(const struct report *report, FILE *stream) {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(names, (int)report->profile->catalog->kernels->len);
-    struct printer printer = {report, stream, .names = names};
-    fprintf(stream, "%13s  %8s  %7s  GPU  stream  %14s  %10s  kernel\n", "start", "time", "pid", "grid", "block");
+    const unsigned room = MAX(terminal_width(stream), TIMES_WIDTH + MIN_NAME_WIDTH) - TIMES_WIDTH;
+    struct printer printer = {report, stream, .names = names, .has_grid = room >= MIN_NAME_WIDTH + GRID_WIDTH,
+                              .has_place = room >= MIN_NAME_WIDTH + GRID_WIDTH + PLACE_WIDTH};
+    printer.name_width = room - printer.has_grid * GRID_WIDTH - printer.has_place * PLACE_WIDTH;
+    g_autofree char *headings =
+        g_strconcat("        start      time  ", printer.has_place ? "    pid  GPU  stream  " : "",
+                    printer.has_grid ? "          grid       block  " : "", "kernel", NULL);
+    terminal_styled_line(stream, STYLE_HEADING, headings);
     visit_launches(&printer, print_row);
     uint64_t count = 0;
     POINTERS_FOREACH(report->kernels, const struct group, group)

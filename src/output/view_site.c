@@ -4,11 +4,15 @@
 
 #include <inttypes.h>
 
-enum {
-    PLACE_WIDTH = 28
-};
+/* 0 leaves the column out. */
+static unsigned place_width(FILE *stream) {
+    const unsigned width = terminal_width(stream);
+    return width >= 160 ? 28 : width >= 80 ? 13 : 0;
+}
 
 static char *describe_place(const struct cell *cell, unsigned width) {
+    if (!width)
+        return g_strdup("");
     if (cell->graph_node)
         return g_strdup_printf("graph %" PRIu64 " node %" PRIu64, cell->graph_node >> 32,
                                cell->graph_node & UINT32_MAX);
@@ -29,7 +33,7 @@ static void print_table(const struct report *report, FILE *stream) {
         group_table_new(report, stream, (const char *[]){"grid / block", "<after", "kernel", NULL});
     for (unsigned i = 0; i < count; i++) {
         const struct cell *cell = group_first(sites->pdata[i]);
-        g_autofree char *grid = describe_grid(&cell->shape->row), *place = describe_place(cell, PLACE_WIDTH);
+        g_autofree char *grid = describe_grid(&cell->shape->row), *place = describe_place(cell, place_width(stream));
         group_table_add(&table, sites->pdata[i]);
         text_table_add(table.text, "%s", grid);
         text_table_add(table.text, "%s", place);
