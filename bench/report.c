@@ -1,0 +1,176 @@
+/* How `report` grows with launches and with ranks, and how it compares with the same GROUP BY in SQLite.
+ * usage: build/bench/bench_report [ROUNDS]. It needs sqlite3, and about 500 MB in the temporary folder.
+ * Each figure is the median of interleaved runs. */
+#include "analysis/pace.h"
+#include "recording/seal.h"
+#include "support/synthetic.h"
+
+#include <sqlite3.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    KERNELS = 80,
+    LAUNCHES_IN_STEP = 800,
+    LAUNCHES_IN_RANK = 50000,
+    SAMPLE_METRICS = 4,
+    MAX_ROUNDS = 99
+};
+
+#define SAMPLE_NS (200 * NS_PER_US)
+#define QUERY                                                                                                          \
+    "SELECT kernel, count(*), sum(duration_ns), min(duration_ns), max(duration_ns) FROM launch GROUP BY kernel"
+
+static const struct job {
+    const char *name;
+    uint64_t launch_count; /* in each rank */
+    unsigned rank_count;
+    bool has_samples, is_sqlite;
+} jobs[] = {
+    {"1M", 1000000, 1, false, false},
+    {"10M", 10000000, 1, false, false},
+    {"10M-sqlite", 10000000, 1, false, true},
+    {"1M-sampled", 1000000, 1, true, false},
+    {"10M-sampled", 10000000, 1, true, false},
+    {"64-ranks", LAUNCHES_IN_RANK, 64, false, false},
+    {"256-ranks", LAUNCHES_IN_RANK, 256, false, false},
+    {"1024-ranks", LAUNCHES_IN_RANK, 1024, false, false},
+};
+
+/* A training step over and over: the same kernels in the same order, of 2 to 160 µs, each within 5%. */
+static struct launch_row next_launch(GRand *random, uint64_t index, uint64_t *now_ns) {
+    const uint64_t place = index % LAUNCHES_IN_STEP, kernel = place * place / 7 % KERNELS + 1;
+    const struct launch_row row = {.start_ns = *now_ns + g_rand_int_range(random, 500, 1500),
+                                   .duration_ns = kernel * g_rand_int_range(random, 1900, 2100),
+                                   .shape = kernel,
+                                   .stream = 7,
+                                   .correlation = index + 1};
+    *now_ns = row.start_ns + row.duration_ns;
+    return row;
+}
+
+/* Gives when it ended. */
+static uint64_t write_rank(const struct job *job, unsigned rank) {
+    g_autofree char *rank_name = g_strdup_printf("%u", rank), *host = g_strdup_printf("node%u", rank / 8);
+    struct synthetic *gpu = synthetic_gpu(
+        job->name, (struct process_row){.host = host, .rank = rank_name, .rank_count = job->rank_count}, NULL);
+    g_autofree char *path = g_strdup(gpu->path);
+    for (unsigned i = 0; i < KERNELS; i++) {
+        g_autofree char *name = g_strdup_printf("%s_%u", i == 1 ? "ncclDevKernel_AllReduce" : "kernel", i);
+        synthetic_kernel(gpu, name, 1000);
+    }
+    g_autoptr(GRand) random = g_rand_new_with_seed(rank);
+    for (uint64_t i = 0; i < job->launch_count; i++) {
+        const struct launch_row row = next_launch(random, i, &gpu->now_ns);
+        synthetic_add(gpu, &launch_table, &row);
+    }
+    const uint64_t end_ns = gpu->now_ns;
+    synthetic_end(gpu);
+    seal_file(path, NULL);
+    return end_ns;
+}
+
+/* A tenth of the run, in bursts of 100 ms. Each kernel counts at its own rates. */
+static void write_samples(const struct job *job, uint64_t end_ns) {
+    struct synthetic *sampler = synthetic_gpu(job->name, (struct process_row){.role = "sampler", .rank = "0"}, NULL);
+    static const char *const names[SAMPLE_METRICS] = {"dram_read_bytes", "dram_write_bytes", "l2_bytes",
+                                                      "instructions"};
+    for (size_t m = 0; m < SAMPLE_METRICS; m++)
+        synthetic_metric(sampler, names[m], 0);
+    g_autoptr(GRand) random = g_rand_new_with_seed(0);
+    uint64_t index = 0, launched_ns = sampler->now_ns;
+    struct launch_row launch = next_launch(random, index++, &launched_ns);
+    for (uint64_t from_ns = sampler->now_ns; from_ns + 2 * SAMPLE_NS < end_ns; from_ns += SAMPLE_NS) {
+        double values[SAMPLE_METRICS] = {0};
+        for (; launch.start_ns < from_ns + SAMPLE_NS; launch = next_launch(random, index++, &launched_ns)) {
+            const uint64_t inside_ns = MIN(launched_ns, from_ns + SAMPLE_NS) - MAX(launch.start_ns, from_ns);
+            for (size_t m = 0; m < SAMPLE_METRICS; m++)
+                values[m] += (double)(inside_ns * ((launch.shape * (m + 3) * 37) % 400));
+            if (launched_ns > from_ns + SAMPLE_NS)
+                break;
+        }
+        if (from_ns % NS_PER_S < 100 * NS_PER_MS)
+            SYNTHETIC_ADD(sampler, sample, from_ns, SAMPLE_NS, 0, {values, SAMPLE_METRICS});
+    }
+    synthetic_end(sampler);
+}
+
+static void write_database(const struct job *job) {
+    sqlite3 *database;
+    sqlite3_stmt *insert;
+    if (sqlite3_open(job->name, &database) ||
+        sqlite3_exec(database, "CREATE TABLE launch(start_ns, duration_ns, kernel, stream, correlation); BEGIN", 0, 0,
+                     0) ||
+        sqlite3_prepare_v2(database, "INSERT INTO launch VALUES(?, ?, ?, ?, ?)", -1, &insert, NULL))
+        g_error("%s", sqlite3_errmsg(database));
+    g_autoptr(GRand) random = g_rand_new_with_seed(0);
+    for (uint64_t i = 0, now_ns = SYNTHETIC_START_NS; i < job->launch_count; i++) {
+        const struct launch_row row = next_launch(random, i, &now_ns);
+        const uint64_t values[] = {row.start_ns, row.duration_ns, row.shape, row.stream, row.correlation};
+        for (int column = 0; column < (int)G_N_ELEMENTS(values); column++)
+            sqlite3_bind_int64(insert, column + 1, (sqlite3_int64)values[column]);
+        if (sqlite3_step(insert) != SQLITE_DONE || sqlite3_reset(insert))
+            g_error("%s", sqlite3_errmsg(database));
+    }
+    if (sqlite3_finalize(insert) || sqlite3_exec(database, "COMMIT", 0, 0, 0) || sqlite3_close(database))
+        g_error("cannot write the database");
+}
+
+static void write_job(const struct job *job) {
+    for (unsigned rank = 0; rank < job->rank_count && !job->is_sqlite; rank++) {
+        const uint64_t end_ns = write_rank(job, rank);
+        if (job->has_samples)
+            write_samples(job, end_ns);
+    }
+    if (job->is_sqlite)
+        write_database(job);
+}
+
+static struct rusage run(const char *const *words) {
+    GPid pid;
+    int status;
+    struct rusage usage;
+    if (!g_spawn_async(NULL, (char **)words, NULL,
+                       G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, &pid,
+                       NULL) ||
+        wait4(pid, &status, 0, &usage) != pid || status)
+        g_error("%s failed", words[0]);
+    return usage;
+}
+
+static double seconds_of(struct timeval time) {
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+int main(int argc, char **argv) {
+    guint64 rounds = 5;
+    g_autofree char *scratch = g_dir_make_tmp("kerntap-bench-XXXXXX", NULL);
+    if ((argc > 1 && !g_ascii_string_to_unsigned(argv[1], 10, 1, MAX_ROUNDS, &rounds, NULL)) || !scratch ||
+        chdir(scratch))
+        return 2;
+    for (size_t j = 0; j < G_N_ELEMENTS(jobs); j++)
+        write_job(&jobs[j]);
+    double cpu_s[G_N_ELEMENTS(jobs)][MAX_ROUNDS], wall_s[G_N_ELEMENTS(jobs)][MAX_ROUNDS],
+        peak_mb[G_N_ELEMENTS(jobs)] = {0};
+    for (size_t round = 0; round < rounds; round++) {
+        for (size_t j = 0; j < G_N_ELEMENTS(jobs); j++) {
+            const uint64_t start_ns = clock_monotonic_ns();
+            const struct rusage usage =
+                run(jobs[j].is_sqlite ? (const char *[]){"sqlite3", jobs[j].name, QUERY, NULL}
+                                      : (const char *[]){BUILD_DIR "/kerntap", "report", jobs[j].name, NULL});
+            wall_s[j][round] = (double)(clock_monotonic_ns() - start_ns) / 1e9;
+            cpu_s[j][round] = seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime);
+            peak_mb[j] = MAX(peak_mb[j], (double)usage.ru_maxrss * 1024 / 1e6);
+        }
+    }
+    printf("%-12s %9s %9s %9s %24s\n", "case", "wall, s", "CPU, s", "peak, MB", "CPU over the case above");
+    for (size_t j = 0; j < G_N_ELEMENTS(jobs); j++) {
+        const double own_s = quartiles_of(cpu_s[j], rounds).median;
+        printf("%-12s %9.3f %9.3f %9.0f", jobs[j].name, quartiles_of(wall_s[j], rounds).median, own_s, peak_mb[j]);
+        const bool starts_series = j == 0 || jobs[j].launch_count < jobs[j - 1].launch_count;
+        printf(starts_series ? "\n" : " %24.1f\n",
+               starts_series ? 0 : own_s / quartiles_of(cpu_s[j - 1], rounds).median);
+    }
+    run((const char *[]){"rm", "-r", scratch, NULL});
+    return 0;
+}
