@@ -157,6 +157,13 @@ static char *label_of(const struct place *place) {
     return is_said ? g_strdup(place->name) : g_strdup_printf("%s (%s)", place->name, where);
 }
 
+static void warn_of_lines(struct origins *origins, const char *module) {
+    g_autofree char *warning = g_strdup_printf(
+        "%s lacks line information, so launch stacks name only its functions. Build it with -g.", module);
+    if (!g_ptr_array_find_with_equal_func(origins->warnings, warning, g_str_equal, NULL))
+        g_ptr_array_add(origins->warnings, g_steal_pointer(&warning));
+}
+
 static void add_place(struct origins *origins, GPtrArray *places, struct place wanted) {
     wanted.name = keep_text(origins, wanted.name);
     wanted.file = keep_text(origins, wanted.file);
@@ -166,6 +173,8 @@ static void add_place(struct origins *origins, GPtrArray *places, struct place w
         g_autofree char *label = label_of(&wanted);
         wanted.label = keep_text(origins, label);
         wanted.is_users = place_is_own_code(&wanted);
+        if (wanted.is_users && wanted.kind == FRAME_NATIVE && !wanted.line)
+            warn_of_lines(origins, wanted.module);
         place = g_memdup2(&wanted, sizeof wanted);
         g_hash_table_add(origins->places, place);
     }

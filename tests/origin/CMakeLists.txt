@@ -10,6 +10,10 @@ add_executable(origin_stacks_program stacks_program.c)
 target_compile_options(origin_stacks_program PRIVATE -g -O2)
 target_link_libraries(origin_stacks_program PRIVATE kerntap-probe Threads::Threads ${CMAKE_DL_LIBS})
 
+add_library(origin_cudart SHARED fake_cudart.c)
+target_compile_options(origin_cudart PRIVATE -g0)
+target_link_libraries(origin_cudart PRIVATE kerntap-probe)
+
 if(NVTX_INCLUDE)
   target_sources(kerntap-probe PRIVATE ${PROJECT_SOURCE_DIR}/src/cuda/nvtx.c)
   target_include_directories(kerntap-probe SYSTEM PUBLIC ${NVTX_INCLUDE})

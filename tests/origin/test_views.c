@@ -10,9 +10,10 @@ static void train(struct training training) {
     training_write("run.ktap", training);
 }
 
-#define assert_text_matches(text, pattern)                                                                             \
-    if (!g_regex_match_simple(pattern, text, G_REGEX_MULTILINE, 0))                                                    \
-    fail_msg("'%s' is not in:\n%s", pattern, text)
+static void assert_text_matches(const char *text, const char *pattern) {
+    if (!g_regex_match_simple(pattern, text, G_REGEX_MULTILINE, 0))
+        fail_msg("'%s' is not in:\n%s", pattern, text);
+}
 
 TEST(ranges_are_a_tree_with_the_most_time_first) {
     train((struct training){0});
@@ -132,6 +133,24 @@ TEST(record_hands_on_the_options_and_its_summary_has_the_lines) {
     const struct outcome refused = shell("kerntap record --nvtx-include '' true");
     assert_int_equal(refused.status, 2);
     assert_contains(refused.err, "--nvtx-include needs the name of a range");
+}
+
+TEST(the_line_of_a_cuda_kernel_is_its_launch_and_not_the_stub) {
+    if (shell("nvcc --version").status != 0)
+        skip();
+    const char *const builds[][3] = {{"-g", "nvcc_program.cu:13", "nvcc_program.cu:9"},
+                                     {"-g -O3", "nvcc_program.cu:13", "nvcc_program.cu:9"},
+                                     {"", "main", "step\\(\\)"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(builds); i++) {
+        shell_ok("nvcc %s -cudart none \"$SOURCE_DIR/tests/origin/nvcc_program.cu\" "
+                 "-Xlinker \"$BUILD_DIR/tests/origin/liborigin_cudart.so\"",
+                 builds[i][0]);
+        const char *summary =
+            shell_ok("LD_LIBRARY_PATH=\"$BUILD_DIR/tests/origin\" kerntap record --launch-stacks ./a.out").err;
+        assert_int_equal(count_of(summary, "a.out lacks line information"), !*builds[i][0]);
+        assert_text_matches(summary, keep(g_strconcat(builds[i][1], " +plain\\(int\\)$", NULL), g_free));
+        assert_text_matches(summary, keep(g_strconcat(builds[i][2], " +void solver::scale<4, float>", NULL), g_free));
+    }
 }
 
 TEST(the_backward_pass_and_a_filter_that_matches_nothing_reach_the_report) {
