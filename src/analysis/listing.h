@@ -92,6 +92,7 @@ struct listing_source {
 };
 
 extern const struct listing_source thread_trace_listings;
+extern const struct listing_source cpu_sample_listings;
 
 /* Ask this of every name that has measurements, before doing the work. */
 bool listings_wants(struct listings *listings, const char *mangled_name);

@@ -9,6 +9,7 @@ enum {
 
 static const struct listing_source *const sources[] = {
     &thread_trace_listings,
+    &cpu_sample_listings,
     NULL,
 };
 

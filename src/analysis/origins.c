@@ -181,21 +181,13 @@ static void add_place(struct origins *origins, GPtrArray *places, struct place w
     g_ptr_array_add(places, place);
 }
 
-static bool has_build_id(const struct elf_file *file, const char *build_id) {
-    const struct elf_note *note = elf_file_note(file, "GNU", NT_GNU_BUILD_ID);
-    g_autoptr(GString) text = g_string_new("");
-    for (size_t i = 0; note && i < note->contents.size; i++)
-        g_string_append_printf(text, "%02x", note->contents.data[i]);
-    return !*build_id || g_str_equal(text->str, build_id);
-}
-
 static struct elf_file *open_module(struct origins *origins, const struct module *module) {
     g_autofree char *key = g_strconcat(module->build_id, " ", module->file, NULL);
     void *known;
     if (g_hash_table_lookup_extended(origins->elf_files, key, NULL, &known))
         return known;
     struct elf_file *file = elf_file_open(module->file, NULL);
-    if (!file || !has_build_id(file, module->build_id)) {
+    if (!file || !elf_file_is_build(file, module->build_id)) {
         g_ptr_array_add(origins->warnings,
                         g_strdup_printf("%s %s, so its frames are shown as addresses. Report where the program ran, "
                                         "before building it again.",

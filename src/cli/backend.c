@@ -5,6 +5,7 @@
 const struct backend *const backends[] = {
     &origin_backend,
     &rocm_backend,
+    &cpu_backend,
     NULL,
 };
 

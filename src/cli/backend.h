@@ -52,6 +52,7 @@ struct backend {
 
 extern const struct backend origin_backend;
 extern const struct backend rocm_backend;
+extern const struct backend cpu_backend;
 
 /* Ends with NULL. */
 extern const struct backend *const backends[];

@@ -92,10 +92,34 @@ static void read_segments(struct elf_file *file) {
     }
 }
 
-static void read_symbols(struct elf_file *file, Elf_Scn *table, unsigned names) {
+static bool is_function(unsigned type) {
+    return type == STT_FUNC || type == STT_GNU_IFUNC;
+}
+
+/* Each of `wanted` is one address, as `start`, with the start of the nearest function at or before it as `item`. Gives
+ * the first at or after a function. */
+static struct extent *first_wanted(const GArray *wanted, const GElf_Sym *entry) {
+    const bool counts = is_function(GELF_ST_TYPE(entry->st_info)) && entry->st_value;
+    const unsigned rank = counts ? extents_rank(wanted, entry->st_value - 1) : wanted->len;
+    return rank < wanted->len ? &g_array_index(wanted, struct extent, rank) : NULL;
+}
+
+/* The nearest function stays even when it ends too soon, because it bounds an earlier one without a size. */
+static bool is_wanted(GArray *wanted, const GElf_Sym *entry) {
+    struct extent *next = first_wanted(wanted, entry);
+    if (next)
+        next->item = MAX(next->item, entry->st_value);
+    return next && (next->item == entry->st_value || next->start - entry->st_value < entry->st_size);
+}
+
+static void read_symbols(struct elf_file *file, Elf_Scn *table, unsigned names, GArray *wanted) {
     Elf_Data *data = elf_getdata(table, NULL);
     GElf_Sym entry;
+    for (int i = 0; data && wanted && gelf_getsym(data, i, &entry); i++)
+        is_wanted(wanted, &entry); /* finds the nearest */
     for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+        if (wanted && !is_wanted(wanted, &entry))
+            continue;
         const struct elf_symbol symbol = {.name = elf_strptr(file->private->elf, names, entry.st_name),
                                           .address = entry.st_value,
                                           .size = entry.st_size,
@@ -119,11 +143,16 @@ static void read_sections(struct elf_file *file) {
             elf_strptr(elf, names, header.sh_name) ?: "", header.sh_addr, header.sh_flags,
             bytes_within(file->contents, header.sh_offset, header.sh_type == SHT_NOBITS ? 0 : header.sh_size)};
         g_array_append_val(file->sections, section);
-        if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
-            read_symbols(file, elf_getscn(elf, i), header.sh_link);
-        else if (header.sh_type == SHT_NOTE)
+        if (header.sh_type == SHT_NOTE)
             read_notes(file, section.contents, header.sh_addralign);
     }
+}
+
+static void read_symbol_tables(struct elf_file *file, GArray *wanted) {
+    GElf_Shdr header;
+    for (size_t i = 0; gelf_getshdr(elf_getscn(file->private->elf, i), &header); i++)
+        if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
+            read_symbols(file, elf_getscn(file->private->elf, i), header.sh_link, wanted);
 }
 
 /* By address, and there with the best name first. */
@@ -159,7 +188,7 @@ static void index_symbols(struct elf_file *file) {
         if (count && symbol_compare(&symbols[count - 1], symbol) == 0)
             continue;
         const struct extent extent = {symbol->address, symbol->address + symbol->size, .item = count};
-        if (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC)
+        if (is_function(symbol->type))
             g_array_append_val(functions, extent);
         symbols[count++] = *symbol;
     }
@@ -208,15 +237,30 @@ static struct elf_file *elf_file_new(GBytes *bytes, const char *name, GError **e
     file->contents.big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
     read_sections(file);
     read_segments(file);
-    index_symbols(file);
     return g_steal_pointer(&file);
 }
 
-struct elf_file *elf_file_from_bytes(const void *data, size_t size, const char *name, GError **error) {
-    return elf_file_new(g_bytes_new(data, size), name, error);
+static struct elf_file *with_symbols(struct elf_file *file, GArray *wanted) {
+    if (file) {
+        read_symbol_tables(file, wanted);
+        index_symbols(file);
+    }
+    return file;
 }
 
-struct elf_file *elf_file_open(const char *path, GError **error) {
+void elf_file_read_functions_at(struct elf_file *file, const uint64_t *addresses, size_t count) {
+    g_autoptr(GArray) wanted = g_array_sized_new(false, false, sizeof(struct extent), count);
+    for (size_t i = 0; i < count; i++)
+        g_array_append_val(wanted, ((struct extent){.start = addresses[i]}));
+    extents_sort(wanted);
+    with_symbols(file, wanted);
+}
+
+struct elf_file *elf_file_from_bytes(const void *data, size_t size, const char *name, GError **error) {
+    return with_symbols(elf_file_new(g_bytes_new(data, size), name, error), NULL);
+}
+
+struct elf_file *elf_file_open_bare(const char *path, GError **error) {
     AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0) {
@@ -233,6 +277,23 @@ struct elf_file *elf_file_open(const char *path, GError **error) {
         return NULL;
     }
     return elf_file_new(g_mapped_file_get_bytes(mapping), path, error);
+}
+
+struct elf_file *elf_file_open(const char *path, GError **error) {
+    return with_symbols(elf_file_open_bare(path, error), NULL);
+}
+
+char *elf_file_build_id(const struct elf_file *file) {
+    const struct elf_note *note = elf_file_note(file, "GNU", NT_GNU_BUILD_ID);
+    GString *text = g_string_new("");
+    for (size_t i = 0; note && i < note->contents.size; i++)
+        g_string_append_printf(text, "%02x", note->contents.data[i]);
+    return g_string_free(text, false);
+}
+
+bool elf_file_is_build(const struct elf_file *file, const char *build_id) {
+    g_autofree char *own = elf_file_build_id(file);
+    return !*build_id || g_str_equal(own, build_id);
 }
 
 void elf_file_free(struct elf_file *file) {
@@ -279,6 +340,10 @@ const struct elf_symbol *elf_file_symbol(struct elf_file *file, const char *name
 const struct elf_symbol *elf_file_function_at(const struct elf_file *file, uint64_t address) {
     const struct extent *extent = extents_find(file->private->functions, address);
     return extent ? &g_array_index(file->symbols, struct elf_symbol, extent->item) : NULL;
+}
+
+uint64_t elf_file_function_end(const struct elf_file *file, const struct elf_symbol *function) {
+    return function->size ? function->address + function->size : open_end(file, function);
 }
 
 struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address) {

@@ -52,6 +52,15 @@ struct elf_file *elf_file_open(const char *path, GError **error);
 struct elf_file *elf_file_from_bytes(const void *data, size_t size, const char *name, GError **error);
 void elf_file_free(struct elf_file *file);
 DEFINE_OWNER(elf_file)
+/* For large libraries, whose symbols take long to sort: opens one without any. The second function, called once, then
+ * reads those that elf_file_function_at needs for some addresses. */
+struct elf_file *elf_file_open_bare(const char *path, GError **error);
+void elf_file_read_functions_at(struct elf_file *file, const uint64_t *addresses, size_t count);
+
+/* The GNU build id in hexadecimal, or "". The caller frees it. */
+char *elf_file_build_id(const struct elf_file *file);
+/* An empty id fits any file. */
+bool elf_file_is_build(const struct elf_file *file, const char *build_id);
 
 /* Each gives NULL when there is none. */
 const struct elf_section *elf_file_section(const struct elf_file *file, const char *name);
@@ -60,6 +69,9 @@ const struct elf_symbol *elf_file_symbol(struct elf_file *file, const char *name
 /* The function that holds an address. One without a size reaches to the next function or its section's end. Of several
  * names, the global one with the fewest leading underscores wins. */
 const struct elf_symbol *elf_file_function_at(const struct elf_file *file, uint64_t address);
+
+/* Where a function ends by that rule. */
+uint64_t elf_file_function_end(const struct elf_file *file, const struct elf_symbol *function);
 
 /* The bytes from an address to the end of its segment or, without segments, its section. Failed when there are none. */
 struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address);

@@ -1,4 +1,4 @@
-/* Lists jitdumps and perf maps. */
+/* Lists jitdumps and perf maps, as files and as a recording keeps them. */
 #include "code/inventory_sources.h"
 #include "code/jitdump.h"
 #include "code/perf_map.h"
@@ -24,13 +24,13 @@ static int compare_ranges(const void *a, const void *b) {
            (second->address >= first->address + first->symbol->size);
 }
 
-static GArray *list_arrivals(const struct jitdump *dump, const struct code_object *object) {
+static GArray *list_arrivals(const GArray *moves, const struct code_object *object) {
     GArray *arrivals = g_array_new(false, false, sizeof(struct arrival));
     for (unsigned i = 0; i < object->symbols->len; i++) {
         struct code_symbol *symbol = object->symbols->pdata[i];
         g_array_append_val(arrivals, ((struct arrival){symbol->facts.load_time, symbol->address, symbol, i, false}));
     }
-    ARRAY_FOREACH(dump->moves, const struct jitdump_move, move) {
+    ARRAY_FOREACH(moves, const struct jitdump_move, move) {
         struct code_symbol *symbol = object->symbols->pdata[move->load];
         const uint64_t time = MAX(move->time, symbol->facts.load_time);
         g_array_append_val(arrivals, ((struct arrival){time, move->new_address, symbol, move->load, true}));
@@ -40,8 +40,8 @@ static GArray *list_arrivals(const struct jitdump *dump, const struct code_objec
 }
 
 /* The format has no unload record: a function is gone when another one takes any of its addresses. */
-static void replay_arrivals(const struct jitdump *dump, const struct code_object *object) {
-    g_autoptr(GArray) arrivals = list_arrivals(dump, object);
+static void replay_arrivals(const GArray *moves, const struct code_object *object) {
+    g_autoptr(GArray) arrivals = list_arrivals(moves, object);
     g_autoptr(GTree) occupied = g_tree_new(compare_ranges);
     g_autofree struct arrival **places = g_new0(struct arrival *, object->symbols->len);
     ARRAY_FOREACH(arrivals, struct arrival, arrival) {
@@ -103,7 +103,7 @@ static bool list_jitdump(struct inventory *inventory, const char *path, const vo
     inventory->counts_ticks = dump->uses_tsc;
     ARRAY_FOREACH(dump->loads, const struct jitdump_load, load)
         add_function(inventory, object, dump, load);
-    replay_arrivals(dump, object);
+    replay_arrivals(dump->moves, object);
     if (dump->damage)
         inventory_warn(inventory, "%s is damaged at offset %zu: %s. The last %zu bytes were not read", path,
                        dump->damage_offset, dump->damage, size - dump->damage_offset);
@@ -142,3 +142,57 @@ static bool list_perf_map(struct inventory *inventory, const char *path, const v
 
 const struct inventory_source perf_map_source = {
     .file_kind = "a perf map", .is_file = is_perf_map, .list_file = list_perf_map};
+
+/* A file of a recording. */
+struct recorded_file {
+    struct code_object *object;
+    GArray *moves; /* struct jitdump_move */
+};
+
+static void recorded_file_finish(void *pointer) {
+    struct recorded_file *file = pointer;
+    replay_arrivals(file->moves, file->object);
+    g_array_unref(file->moves);
+    g_free(file);
+}
+
+static void add_recorded_function(struct inventory *inventory, struct recorded_file *file,
+                                  const struct jit_function_row *row) {
+    if (row->size_bytes > UINT64_MAX - row->address)
+        return;
+    if (!row->moved_from) {
+        inventory_add_symbol(inventory, file->object, row->name, row->address, row->size_bytes)->facts.load_time =
+            row->load_ns;
+    } else if (row->moved_from <= file->object->symbols->len) {
+        const struct jitdump_move move = {
+            .time = row->load_ns, .new_address = row->address, .load = row->moved_from - 1};
+        g_array_append_val(file->moves, move);
+    }
+}
+
+static void list_part(struct inventory *inventory, struct part *part) {
+    g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) files = g_hash_table_new_full(NULL, NULL, NULL, recorded_file_finish);
+    PART_FOREACH(part, cpu_process, row)
+        g_hash_table_insert(pids, GSIZE_TO_POINTER(row->id), GSIZE_TO_POINTER(row->pid));
+    PART_FOREACH(part, jit_file, row) {
+        const struct recorded_file file = {
+            inventory_add_file(inventory, row->kind == JIT_MAP ? "perf map" : "jitdump", row->path),
+            g_array_new(false, false, sizeof(struct jitdump_move))};
+        code_add_number(&file.object->facts, "pid",
+                        GPOINTER_TO_SIZE(g_hash_table_lookup(pids, GSIZE_TO_POINTER(row->process))));
+        g_hash_table_insert(files, GSIZE_TO_POINTER(row->id), g_memdup2(&file, sizeof file));
+    }
+    PART_FOREACH(part, jit_function, row) {
+        struct recorded_file *file = g_hash_table_lookup(files, GSIZE_TO_POINTER(row->file));
+        if (file)
+            add_recorded_function(inventory, file, row);
+    }
+}
+
+static void list_recording(struct inventory *inventory, const struct recording *recording) {
+    POINTERS_FOREACH(recording->parts, struct part, part)
+        list_part(inventory, part);
+}
+
+const struct inventory_source recorded_jit_source = {.list_recording = list_recording};

@@ -8,8 +8,8 @@
 
 /* The first that recognises a file reads it. */
 static const struct inventory_source *const sources[] = {
-    &jitdump_source, &amd_code_object_source, &recorded_gpu_code_source,
-    &perf_map_source, /* last, since it has no magic number */
+    &jitdump_source,      &amd_code_object_source, &recorded_gpu_code_source,
+    &recorded_jit_source, &perf_map_source, /* last, since it has no magic number */
 };
 
 enum {

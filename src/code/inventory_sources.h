@@ -15,5 +15,6 @@ struct inventory_source {
 
 extern const struct inventory_source jitdump_source;
 extern const struct inventory_source perf_map_source;
+extern const struct inventory_source recorded_jit_source;
 extern const struct inventory_source amd_code_object_source;
 extern const struct inventory_source recorded_gpu_code_source;

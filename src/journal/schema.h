@@ -16,6 +16,7 @@
 #pragma once
 
 #include "journal/tables_core.h"
+#include "journal/tables_cpu.h"
 #include "journal/tables_origin.h"
 #include "journal/tables_rocm.h"
 
@@ -23,7 +24,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SCHEMA_TABLES(T) CORE_TABLES(T) ROCM_TABLES(T) ORIGIN_TABLES(T)
+#define SCHEMA_TABLES(T) CORE_TABLES(T) CPU_TABLES(T) ROCM_TABLES(T) ORIGIN_TABLES(T)
 
 enum {
     SCHEMA_MAX_TABLES = 128,

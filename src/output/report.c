@@ -11,10 +11,13 @@ enum {
 /* clang-format off */
 static const struct view *const views[] = {
     &kernel_view,
+    &functions_beside_kernels_view,
     &site_view,
     &launch_view,
     &range_view,
     &launch_stack_view,
+    &cpu_stack_view,
+    &function_view,
     &idle_view,
     &process_view,
 };
@@ -53,6 +56,7 @@ void report_free(struct report *report) {
     g_ptr_array_unref(report->views);
     g_clear_pointer(&report->kernels, g_ptr_array_unref);
     health_free(report->health);
+    cpu_profile_free(report->cpu);
     origins_free(report->origins);
     profile_free(report->profile);
     g_free(report);
@@ -81,6 +85,7 @@ struct report *report_new(struct recording *recording, struct report_request req
                               .recording = recording,
                               .profile = profile_new(recording, request.range, request.detail),
                               .origins = origins_new(recording),
+                              .cpu = cpu_profile_new(recording, request.range, NULL, NULL),
                               .views = g_ptr_array_new()};
     report->health = health_new(report->profile);
     report->kernels = report_groups(report, BY_KERNEL);

@@ -4,6 +4,7 @@
  * and its request's members, and belongs to one thread. */
 #pragma once
 
+#include "analysis/cpu_profile.h"
 #include "analysis/group.h"
 #include "analysis/health.h"
 #include "analysis/origins.h"
@@ -24,6 +25,7 @@ struct report {
     struct recording *recording;
     struct profile *profile;
     struct origins *origins;
+    struct cpu_profile *cpu;
     struct health *health; /* views may add warnings */
     GPtrArray *kernels;    /* struct group: all that match the filter, in the order asked for */
     GPtrArray *views;      /* struct view: those with the name asked for that have data */
@@ -41,6 +43,7 @@ struct view {
     bool (*check)(const struct report *report, GError **error);
     void (*print_table)(const struct report *report, FILE *stream);
     void (*print_csv)(const struct report *report, FILE *stream);
+    bool yields_csv; /* to an earlier view, so that scripts get one table */
     /* Adds its keys to the result, which always has "kernels". */
     void (*add_json)(const struct report *report, json_object *result);
     /* For rows that do not fit in memory: prints one more member of the result, as `"key": [ … ]`. */
@@ -57,6 +60,7 @@ struct report_format {
 extern const struct view kernel_view, site_view, launch_view, process_view;
 extern const struct view range_view, launch_stack_view, idle_view;
 extern const struct report_format table_format, json_format, csv_format, html_format;
+extern const struct view functions_beside_kernels_view, function_view, cpu_stack_view;
 
 /* Each name once. The caller frees the list with g_free, but not the names. */
 const char **report_view_names(void);

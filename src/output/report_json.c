@@ -1,5 +1,6 @@
 /* The JSON format, apart from the views' own keys. docs/report.md lists the keys, and scripts rely on them. */
 #include "analysis/findings.h"
+#include "output/cpu_rows.h"
 #include "output/groups.h"
 #include "output/ranks_view.h"
 
@@ -126,6 +127,7 @@ json_object *report_json(const struct report *report) {
     json_add_groups(report, body, "kernels", report->kernels, BY_KERNEL);
     g_autoptr(GPtrArray) copies = report_groups(report, BY_COPY);
     json_add_groups(report, body, "copies", copies, BY_COPY);
+    cpu_add_json(report, body);
     POINTERS_FOREACH(report->views, const struct view, view)
         if (view->add_json)
             view->add_json(report, body);

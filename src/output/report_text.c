@@ -108,7 +108,7 @@ static bool write_table(struct report *report, FILE *stream, G_GNUC_UNUSED GErro
 static bool write_csv(struct report *report, FILE *stream, G_GNUC_UNUSED GError **error) {
     bool has_text = false;
     POINTERS_FOREACH(report->views, const struct view, view) {
-        if (!view->print_csv)
+        if (!view->print_csv || (has_text && view->yields_csv))
             continue;
         if (has_text)
             fputc('\n', stream);

@@ -1,0 +1,113 @@
+/* CPU sampling and JIT names, which happen in the `record` process itself. */
+#include "cli/backend.h"
+#include "cli/options.h"
+#include "code/naming.h"
+
+#include <inttypes.h>
+
+enum cpu_mode {
+    CPU_OFF,
+    CPU_ON,
+    CPU_STACKS
+};
+
+enum {
+    /* Primes, so that sampling does not keep step with a program's own timers. */
+    DEFAULT_RATE_HZ = 499,
+    DEFAULT_STACKS_RATE_HZ = 199,
+    MAX_RATE_HZ = 20000
+};
+
+static const char *const modes[] = {"off", "on", "stacks", NULL}, *const levels[] = {"off", "auto", "all", NULL};
+
+static struct { char *mode, *level, *rate; } given;
+
+static struct {
+    unsigned mode, level;
+    struct sampling_request request;
+    struct runtimes *runtimes; /* NULL when nothing is sampled */
+    struct cpu_sampler *sampler;
+} cpu = {.mode = CPU_ON, .level = JIT_AUTO};
+
+static const GOptionEntry entries[] = {
+    {"cpu", 0, 0, G_OPTION_ARG_FILENAME, &given.mode, "Sample the CPU's functions (on), or their callers too",
+     "off|on|stacks"},
+    {"cpu-rate", 0, 0, G_OPTION_ARG_FILENAME, &given.rate, "Samples for each second of CPU time (499; 199 with stacks)",
+     "HZ"},
+    {"jit", 0, 0, G_OPTION_ARG_FILENAME, &given.level,
+     "Have node and oneDNN name their code (auto), or Python, Java, .NET and Erlang too", "auto|all|off"},
+    {0}};
+
+static bool validate(UNUSED struct run *run, GError **error) {
+    if (!option_choice("--cpu", given.mode, modes, &cpu.mode, error) ||
+        !option_choice("--jit", given.level, levels, &cpu.level, error))
+        return false;
+    uint64_t rate_hz = cpu.mode == CPU_STACKS ? DEFAULT_STACKS_RATE_HZ : DEFAULT_RATE_HZ;
+    if (!option_count("--cpu-rate", given.rate, &rate_hz, error))
+        return false;
+    if (rate_hz < 1 || rate_hz > MAX_RATE_HZ)
+        return FAIL(error, "--cpu-rate takes 1 to %d samples a second, not %" PRIu64, MAX_RATE_HZ, rate_hz);
+    if (cpu.mode == CPU_OFF && (given.rate || cpu.level == JIT_ALL))
+        return FAIL(error, "%s is for CPU samples, which --cpu off turns off", given.rate ? "--cpu-rate" : "--jit all");
+    cpu.request = (struct sampling_request){rate_hz, cpu.mode == CPU_STACKS};
+    return true;
+}
+
+static void note_refusal(struct run *run, const char *reason) {
+    journal_notice(run->journal, "The CPU was not sampled: %s. `--cpu off` hides this.", reason);
+}
+
+static void prepare(struct run *run) {
+    if (cpu.mode == CPU_OFF)
+        return;
+    const int cause = cpu_events_probe();
+    if (cause) {
+        g_autofree char *advice = cpu_events_advice(cause),
+                        *reason = g_strconcat(g_strerror(cause), ". ", advice, NULL);
+        note_refusal(run, reason);
+        return;
+    }
+    JOURNAL_ADD(run->journal, setting, "cpu", modes[cpu.mode]);
+    JOURNAL_ADD(run->journal, setting, "jit", levels[cpu.level]);
+    cpu.runtimes =
+        runtimes_switch_on(cpu.level, cpu.request.wants_stacks, run->program, &run->environment, run->journal);
+}
+
+static void attach(struct run *run, pid_t pid) {
+    if (!cpu.runtimes)
+        return;
+    g_autoptr(GError) error = NULL;
+    const struct sampler_setup setup = {cpu.request, run->journal, cpu.runtimes, naming_keep_generated,
+                                        naming_keep_compiled};
+    cpu.sampler = cpu_sampler_start(pid, setup, &error);
+    if (!cpu.sampler)
+        note_refusal(run, error->message);
+}
+
+static void finish(UNUSED struct run *run) {
+    g_clear_pointer(&cpu.sampler, cpu_sampler_finish);
+    g_clear_pointer(&cpu.runtimes, runtimes_free);
+}
+
+static void diagnose(GArray *checks) {
+    const int cause = cpu_events_probe();
+    if (cause) {
+        g_autofree char *detail = g_strdup_printf("perf_event_open: %s", g_strerror(cause));
+        g_autofree char *advice = cpu_events_advice(cause);
+        checks_add(checks, "CPU sampling", CHECK_FAILED, detail, advice);
+        return;
+    }
+    checks_add(checks, "CPU sampling", CHECK_OK, "perf events work, in user mode", NULL);
+    if (runtimes_can_dump_in("."))
+        checks_add(checks, "JIT names", CHECK_OK, "this folder can hold node's jitdump", NULL);
+    else
+        checks_add(checks, "JIT names", CHECK_ABSENT, "this folder is read-only or mounted noexec",
+                   "Record node from another folder");
+}
+
+const struct backend cpu_backend = {.options = entries,
+                                    .validate = validate,
+                                    .prepare = prepare,
+                                    .attach = attach,
+                                    .finish = finish,
+                                    .diagnose = diagnose};

@@ -1,0 +1,192 @@
+#include "base/clock.h"
+#include "code/jitdump.h"
+#include "code/naming.h"
+#include "code/perf_map.h"
+
+#include <inttypes.h>
+
+#define MAX_FILE_BYTES (UINT64_C(4) << 30)
+#define MAX_KEPT_CODE_BYTES (UINT64_C(1) << 30)
+
+enum {
+    MAX_FUNCTION_BYTES = 16 << 20, /* of code, and of lines */
+    MAX_NAME_BYTES = 64 << 10
+};
+
+/* One file being copied. */
+struct keeper {
+    struct naming *naming;
+    const struct cpu_process *process;
+    const struct jit_file *file;
+    uint64_t id, now_ns;
+    GArray *sampled; /* uint64_t addresses, in order */
+    uint64_t untimed_count, codeless_count;
+};
+
+static void add_file(struct keeper *keeper, unsigned machine) {
+    keeper->id = ++keeper->naming->jit_file_count;
+    JOURNAL_ADD(keeper->naming->journal, jit_file, keeper->id, keeper->process->id, keeper->file->kind,
+                keeper->file->path, machine);
+}
+
+static void add_function(const struct keeper *keeper, struct jit_function_row row) {
+    g_autofree char *cut =
+        strnlen(row.name, MAX_NAME_BYTES) == MAX_NAME_BYTES ? g_strndup(row.name, MAX_NAME_BYTES) : NULL;
+    row.name = cut ?: row.name;
+    row.file = keeper->id;
+    journal_add(keeper->naming->journal, &jit_function_table, &row, 1);
+}
+
+static int compare_addresses(const void *left, const void *right) {
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static GArray *list_sampled(const struct cpu_process *process) {
+    GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, process->sampled);
+    for (void *address; g_hash_table_iter_next(&iterator, &address, NULL);)
+        g_array_append_val(addresses, ((uint64_t){GPOINTER_TO_SIZE(address)}));
+    g_array_sort(addresses, compare_addresses);
+    return addresses;
+}
+
+static int compare_with_code(const void *key, const void *element) {
+    const struct jit_function_row *row = key;
+    const uint64_t address = *(const uint64_t *)element;
+    return address < row->address ? 1 : address - row->address < row->size_bytes ? 0 : -1;
+}
+
+static bool was_sampled(const struct keeper *keeper, const struct jit_function_row *row) {
+    const GArray *sampled = keeper->sampled;
+    return sampled->len && bsearch(row, sampled->data, sampled->len, sizeof(uint64_t), compare_with_code);
+}
+
+/* Writers have used other clocks than the format's. A time that fits none reads as 0: there from the start. */
+static uint64_t time_of(struct keeper *keeper, const struct jitdump *dump, uint64_t stamp) {
+    const struct cpu_clocks *clocks = &keeper->naming->clocks;
+    const uint64_t readings_ns[] = {dump->uses_tsc ? 0 : stamp, stamp - clocks->recording_minus_monotonic_ns,
+                                    cpu_clocks_of_ticks(clocks, stamp)};
+    for (size_t i = 0; i < G_N_ELEMENTS(readings_ns); i++)
+        if (readings_ns[i] >= keeper->naming->start_ns && readings_ns[i] <= keeper->now_ns)
+            return cpu_clocks_recording_ns(clocks, readings_ns[i]);
+    keeper->untimed_count++;
+    return 0;
+}
+
+static void add_with_code(struct keeper *keeper, const struct jitdump *dump, const struct jitdump_load *load,
+                          struct jit_function_row row) {
+    g_autoptr(GArray) lines = jitdump_lines(dump, load), triples = g_array_new(false, false, sizeof(uint64_t));
+    g_autoptr(GString) files = g_string_new(NULL);
+    g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
+    ARRAY_FOREACH(lines, const struct jitdump_line, line) {
+        if (triples->len * sizeof(uint64_t) + files->len + strlen(line->file) > MAX_FUNCTION_BYTES)
+            break;
+        if (!g_hash_table_contains(places, line->file)) {
+            g_hash_table_insert(places, (char *)line->file, GUINT_TO_POINTER(g_hash_table_size(places)));
+            g_string_append_len(files, line->file, (gssize)strlen(line->file) + 1);
+        }
+        const uint64_t triple[] = {line->offset, line->line, GPOINTER_TO_UINT(g_hash_table_lookup(places, line->file))};
+        g_array_append_vals(triples, triple, G_N_ELEMENTS(triple));
+    }
+    row.code = (struct blob){load->code, load->size};
+    row.lines = (struct uints){(const uint64_t *)(void *)triples->data, triples->len};
+    row.source_files = (struct blob){files->str, files->len};
+    keeper->naming->kept_code_bytes += load->size;
+    add_function(keeper, row);
+}
+
+static void add_arrival(struct keeper *keeper, const struct jitdump *dump, const struct jitdump_load *load,
+                        struct jit_function_row row) {
+    row.size_bytes = load->size;
+    row.name = load->name;
+    const bool is_needed = was_sampled(keeper, &row);
+    const bool fits = load->size <= MAX_FUNCTION_BYTES && keeper->naming->kept_code_bytes < MAX_KEPT_CODE_BYTES;
+    keeper->codeless_count += is_needed && !fits;
+    if (is_needed && fits)
+        add_with_code(keeper, dump, load, row);
+    else
+        add_function(keeper, row);
+}
+
+static void warn_of_dump(const struct keeper *keeper, const struct jitdump *dump, size_t size) {
+    struct journal *journal = keeper->naming->journal;
+    const char *path = keeper->file->path;
+    if (dump->damage)
+        journal_notice(journal, "%s is damaged at offset %zu: %s. The last %zu bytes were not read.", path,
+                       dump->damage_offset, dump->damage, size - dump->damage_offset);
+    if (keeper->untimed_count)
+        journal_notice(journal,
+                       "%" PRIu64 " of the times in %s are on no known clock, so a reused address may have the name "
+                       "of a later function.",
+                       keeper->untimed_count, path);
+    if (keeper->codeless_count)
+        journal_notice(journal,
+                       "%" PRIu64 " of the functions in %s were kept without their code, which may take 16 MiB each "
+                       "and 1 GiB in all.",
+                       keeper->codeless_count, path);
+}
+
+static void keep_dump(struct keeper *keeper, const struct buffer *bytes) {
+    g_autoptr(GError) error = NULL;
+    OWNED(jitdump) dump = jitdump_parse(bytes->data, bytes->size, &error);
+    if (!dump) {
+        if (bytes->size) /* a writer that is killed early leaves nothing */
+            journal_notice(keeper->naming->journal, "Cannot read %s: %s.", keeper->file->path, error->message);
+        return;
+    }
+    g_autoptr(GArray) sampled = keeper->sampled = list_sampled(keeper->process);
+    add_file(keeper, dump->machine);
+    ARRAY_FOREACH(dump->loads, const struct jitdump_load, load)
+        add_arrival(keeper, dump, load,
+                    (struct jit_function_row){.load_ns = time_of(keeper, dump, load->time), .address = load->address});
+    ARRAY_FOREACH(dump->moves, const struct jitdump_move, move)
+        add_arrival(keeper, dump, &g_array_index(dump->loads, struct jitdump_load, move->load),
+                    (struct jit_function_row){.load_ns = time_of(keeper, dump, move->time),
+                                              .address = move->new_address,
+                                              .moved_from = move->load + 1});
+    warn_of_dump(keeper, dump, bytes->size);
+}
+
+/* The lines that each growth completed get its time. The last takes the rest of the file. */
+static void keep_map(struct keeper *keeper, const struct buffer *bytes) {
+    const GArray *growth = keeper->file->growth;
+    size_t start = 0, bad_count = 0, first_bad_offset = 0;
+    add_file(keeper, 0);
+    for (unsigned i = 0; i < growth->len; i++) {
+        const struct map_growth step = g_array_index(growth, struct map_growth, i);
+        size_t end = i + 1 < growth->len ? CLAMP(step.size_bytes, start, bytes->size) : bytes->size;
+        while (i + 1 < growth->len && end > start && bytes->data[end - 1] != '\n')
+            end--;
+        OWNED(perf_map) map = perf_map_parse(bytes->data + start, end - start);
+        const uint64_t load_ns = cpu_clocks_recording_ns(&keeper->naming->clocks, step.time_ns);
+        ARRAY_FOREACH(map->entries, const struct perf_map_entry, entry)
+            add_function(keeper, (struct jit_function_row){.load_ns = load_ns,
+                                                           .address = entry->address,
+                                                           .size_bytes = entry->size,
+                                                           .name = entry->name});
+        first_bad_offset = bad_count ? first_bad_offset : start + map->first_bad_offset;
+        bad_count += map->bad_lines;
+        start = end;
+    }
+    if (bad_count)
+        journal_notice(keeper->naming->journal,
+                       "The line at offset %zu of %s is not START SIZE NAME; lines skipped: %zu.", first_bad_offset,
+                       keeper->file->path, bad_count);
+}
+
+void naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file) {
+    /* Copied and not mapped, because the writer may live on, and shorten it. */
+    g_autofree char *held = g_strdup_printf("/proc/self/fd/%d", file->fd);
+    CLEANUP(buffer_free) struct buffer bytes = {0};
+    const int status = buffer_append_file(&bytes, held, MAX_FILE_BYTES);
+    if (status != 0 || bytes.size == MAX_FILE_BYTES)
+        journal_notice(naming->journal, "Only the first %zu bytes of %s were read: %s.", bytes.size, file->path,
+                       status ? g_strerror(-status) : "the limit is 4 GiB");
+    cpu_clocks_read(&naming->clocks);
+    struct keeper keeper = {.naming = naming, .process = process, .file = file, .now_ns = clock_monotonic_ns()};
+    if (file->kind == JIT_DUMP)
+        keep_dump(&keeper, &bytes);
+    else if (bytes.size)
+        keep_map(&keeper, &bytes);
+}

@@ -1,0 +1,22 @@
+/* With --perf-prof, node writes jit-PID.dump and a log for each isolate into its working folder, and NODE_OPTIONS
+ * cannot send them elsewhere. This removes them again. The object belongs to one thread at a time. */
+#pragma once
+
+#include "base/host.h"
+
+/* The spaces tell our option from the same one set by a script on the way. */
+#define NODE_DUMP_OPTION "--perf-prof  "
+
+struct node_files;
+
+struct node_files *node_files_new(void);
+/* Ends the processes that still run. */
+void node_files_free(struct node_files *files);
+/* A process that is node by its name. */
+void node_files_expect(struct node_files *files, uint32_t pid);
+/* Whether a dump is node's, and asked for by nobody but us. */
+bool node_files_claim_dump(struct node_files *files, uint32_t pid, const char *path);
+/* Notes a known process's current working folder. */
+void node_files_follow(struct node_files *files, uint32_t pid);
+/* Removes its logs. False when it is a node that could not write one. */
+bool node_files_end(struct node_files *files, uint32_t pid);

@@ -1,0 +1,39 @@
+/* Switches on the jitdumps and perf maps of JIT runtimes, and knows which files exist only because of that.
+ *
+ * A runtime that the user has set up is left alone, and so are its files. The object belongs to one thread at a time.
+ */
+#pragma once
+
+#include "journal/writer.h"
+
+#include "base/host.h"
+
+/* In the order of `--jit`'s choices. */
+enum jit_level {
+    JIT_OFF,
+    JIT_AUTO,
+    JIT_ALL
+};
+
+struct runtimes;
+
+/* A dump must be written and mapped as executable. */
+bool runtimes_can_dump_in(const char *folder);
+
+/* Changes the program's environment. What it cannot switch on becomes a notice. */
+struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, char *const *program, char ***environment,
+                                    struct journal *journal);
+/* Removes the folders that were made for dumps, and what node left in the working folder. */
+void runtimes_free(struct runtimes *runtimes);
+
+/* Call this for each file that a process maps. Gives the set of runtimes, switched on by us, that it shows to be there.
+ * A process with any of them has its perf map because of us. */
+unsigned runtimes_recognise(const struct runtimes *runtimes, uint32_t pid, const char *path);
+/* Call this for each exec. */
+void runtimes_note_program(struct runtimes *runtimes, uint32_t pid, const char *name);
+/* Removes a dump that is open already, if it is ours. `present` is the process's set so far, and may grow. */
+void runtimes_remove_dump(struct runtimes *runtimes, uint32_t pid, unsigned *present, const char *path);
+/* Call this for each new thread, since a worker of node's leaves a log where the process is by then. */
+void runtimes_note_thread(struct runtimes *runtimes, uint32_t pid);
+/* Removes the other files that a process wrote because of us. */
+void runtimes_end_process(struct runtimes *runtimes, uint32_t pid, unsigned present);
