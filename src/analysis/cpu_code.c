@@ -1,6 +1,6 @@
 #include "analysis/cpu_code.h"
 
-#include "code/timeline.h"
+#include "code/history.h"
 
 enum {
     MAX_FORK_DEPTH = 256
@@ -8,8 +8,8 @@ enum {
 
 /* What a process's files of one kind say. */
 struct generated {
-    GArray *pieces; /* of struct code_body, until the first look-up turns them into the timeline */
-    struct timeline *timeline;
+    GArray *pieces; /* of struct code_body, until the first look-up turns them into the history */
+    struct history *history;
     uint64_t last_ns;
 };
 
@@ -50,7 +50,7 @@ static const void *keep_bytes(struct cpu_code *code, const void *data, size_t si
 
 static void generated_clear(struct generated *generated) {
     g_clear_pointer(&generated->pieces, g_array_unref);
-    timeline_release(&generated->timeline);
+    history_release(&generated->history);
 }
 
 static void process_free(void *pointer) {
@@ -178,8 +178,8 @@ static void add_generated(struct cpu_code *code, const struct jit_file_row *file
         .lines = {keep_bytes(code, row->lines.items, row->lines.count * sizeof(uint64_t)), row->lines.count},
         .source_files = {keep_bytes(code, row->source_files.data, row->source_files.size), row->source_files.size},
         .is_from_map = file->kind == JIT_MAP};
-    const struct timeline_piece piece = {row->load_ns, row->address, row->size_bytes,
-                                         GUINT_TO_POINTER(code->generated_bodies->len)};
+    const struct history_piece piece = {row->load_ns, row->address, row->size_bytes,
+                                        GUINT_TO_POINTER(code->generated_bodies->len)};
     g_array_append_val(code->generated_bodies, body);
     generated->pieces = generated->pieces ?: g_array_new(false, false, sizeof piece);
     g_array_append_val(generated->pieces, piece);
@@ -230,19 +230,19 @@ unsigned cpu_code_frame_count(const struct cpu_code *code) {
     return code->frames->len;
 }
 
-static struct timeline_answer ask(struct generated *generated, uint64_t address, uint64_t time_ns, uint64_t *until_ns) {
+static struct history_answer ask(struct generated *generated, uint64_t address, uint64_t time_ns, uint64_t *until_ns) {
     if (generated->pieces)
-        generated->timeline = timeline_new(g_steal_pointer(&generated->pieces));
-    if (!generated->timeline)
-        return (struct timeline_answer){0};
-    const struct timeline_answer answer = timeline_find(generated->timeline, address, time_ns);
+        generated->history = history_new(g_steal_pointer(&generated->pieces));
+    if (!generated->history)
+        return (struct history_answer){0};
+    const struct history_answer answer = history_find(generated->history, address, time_ns);
     *until_ns = MIN(*until_ns, answer.next ? answer.next->time_ns : UINT64_MAX);
     return answer;
 }
 
 /* A dump has true times and the code, so a map counts only for what the dump lacks: all, or an end that was cut off. */
-static const struct timeline_piece *choose_piece(const struct code_process *process, struct timeline_answer dump,
-                                                 struct timeline_answer map) {
+static const struct history_piece *choose_piece(const struct code_process *process, struct history_answer dump,
+                                                struct history_answer map) {
     if (!dump.current || !map.current)
         return dump.current ?: map.current;
     const bool is_same =
@@ -252,14 +252,14 @@ static const struct timeline_piece *choose_piece(const struct code_process *proc
 
 /* A fork has what its parent had then. Some runtimes write their map late or at exit, so with nothing else there, a
  * map's next line counts. */
-static const struct timeline_piece *find_generated(struct code_process *process, uint64_t address, uint64_t time_ns,
-                                                   uint64_t *until_ns) {
-    const struct timeline_piece *late = NULL;
+static const struct history_piece *find_generated(struct code_process *process, uint64_t address, uint64_t time_ns,
+                                                  uint64_t *until_ns) {
+    const struct history_piece *late = NULL;
     uint64_t unused_ns = 0;
     for (unsigned depth = 0; process && depth < MAX_FORK_DEPTH; depth++, until_ns = &unused_ns) {
-        const struct timeline_answer dump = ask(&process->dumps, address, time_ns, until_ns);
-        const struct timeline_answer map = ask(&process->maps, address, time_ns, until_ns);
-        const struct timeline_piece *piece = choose_piece(process, dump, map);
+        const struct history_answer dump = ask(&process->dumps, address, time_ns, until_ns);
+        const struct history_answer map = ask(&process->maps, address, time_ns, until_ns);
+        const struct history_piece *piece = choose_piece(process, dump, map);
         if (piece)
             return piece;
         late = late ?: map.next;
@@ -282,7 +282,7 @@ static const struct code_body *compiled_body(struct cpu_code *code, const struct
 
 struct code_place cpu_code_find(struct cpu_code *code, const struct code_frame *frame, uint64_t time_ns) {
     struct code_place place = {.until_ns = UINT64_MAX};
-    const struct timeline_piece *piece = find_generated(frame->process, frame->address, time_ns, &place.until_ns);
+    const struct history_piece *piece = find_generated(frame->process, frame->address, time_ns, &place.until_ns);
     const struct cpu_symbol_row *row =
         frame->module ? native_function_at(frame->module->functions, frame->file_offset) : NULL;
     if (piece) {

@@ -35,7 +35,7 @@ static const GOptionEntry entries[] = {
     {"cpu-rate", 0, 0, G_OPTION_ARG_FILENAME, &given.rate, "Samples for each second of CPU time (499; 199 with stacks)",
      "HZ"},
     {"jit", 0, 0, G_OPTION_ARG_FILENAME, &given.level,
-     "Have node and oneDNN name their code (auto), or Python, Java, .NET and Erlang too", "auto|all|off"},
+     "Have node and oneDNN name their code (auto), or Python, Java, .NET, Erlang and LIBXSMM too", "auto|all|off"},
     {0}};
 
 static bool validate(UNUSED struct run *run, GError **error) {

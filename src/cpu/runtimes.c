@@ -1,5 +1,6 @@
 #include "cpu/runtimes.h"
 
+#include "cpu/libxsmm_files.h"
 #include "cpu/node_files.h"
 #include "cpu/process.h"
 
@@ -18,6 +19,7 @@ enum runtime_index {
     JAVA,
     ERLANG,
     DOTNET,
+    LIBXSMM,
     RUNTIME_COUNT
 };
 
@@ -33,7 +35,7 @@ static const struct runtime {
               "--(no[-_]?)?perf[-_]prof(?![-_])"},
     /* node buffers megabytes of its dump, which a signal such as Ctrl-C's loses. The map names those functions. */
     [NODE_MAP] = {JIT_AUTO, "NODE_OPTIONS", "--perf-basic-prof", NULL, "perf[-_]basic[-_]prof", "node", "libnode."},
-    [ONEDNN] = {JIT_AUTO, "ONEDNN_JIT_PROFILE", "4", NULL, "^(ONE|MKL)?DNNL?_JIT_PROFILE="},
+    [ONEDNN] = {JIT_AUTO, "ONEDNN_JIT_PROFILE", "4", NULL, "\\b(ONEDNN|DNNL|MKLDNN)_JIT_PROFILE="},
     /* The map, because 3.13's dump does not survive a fork. */
     [PYTHON] = {JIT_ALL, "PYTHONPERFSUPPORT", "1", NULL, "^PYTHON(PERF|_PERF_JIT_)SUPPORT=|(^| )-X[ \\n]?perf",
                 "python3", "libpython3"},
@@ -42,14 +44,16 @@ static const struct runtime {
               "-XX:+PreserveFramePointer", "DumpPerfMapAtExit", "libjvm.so"},
     [ERLANG] = {JIT_ALL, "ERL_FLAGS", "+JPperf true", NULL, "\\+JPperf", "beam."},
     [DOTNET] = {JIT_ALL, "DOTNET_PerfMapEnabled", "1", NULL, "^(DOTNET|COMPlus)_PerfMapEnabled=", "libcoreclr.so"},
+    [LIBXSMM] = {JIT_ALL, "LIBXSMM_VERBOSE", "-1", NULL, "^LIBXSMM_VERBOSE="},
 };
 
 struct runtimes {
     struct journal *journal;
-    unsigned switched_on;    /* a set of enum runtime_index */
-    char *own_folder;        /* $JITDUMPDIR when we set it */
-    GPtrArray *new_folders;  /* those that oneDNN will make below the user's $JITDUMPDIR, innermost first */
-    struct node_files *node; /* or NULL */
+    unsigned switched_on;      /* a set of enum runtime_index */
+    char *own_folder;          /* $JITDUMPDIR when we set it */
+    GPtrArray *new_folders;    /* those that oneDNN will make below the user's $JITDUMPDIR, innermost first */
+    struct node_files *node;   /* or NULL */
+    GHashTable *libxsmm_files; /* those from before the run, or NULL */
     bool has_warned_of_node;
 };
 
@@ -106,7 +110,9 @@ struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, cha
     *runtimes = (struct runtimes){.journal = journal, .new_folders = g_ptr_array_new_with_free_func(g_free)};
     g_autofree char *arguments = g_strjoinv("\n", (char **)program), *variables = g_strjoinv("\n", *environment);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
-        if (level < known[i].level || is_set_by_user(&known[i], arguments) || is_set_by_user(&known[i], variables) ||
+        const bool is_wanted =
+            level >= known[i].level || (i == LIBXSMM && level == JIT_AUTO && libxsmm_has_perf_support(program[0]));
+        if (!is_wanted || is_set_by_user(&known[i], arguments) || is_set_by_user(&known[i], variables) ||
             (i == NODE && !can_switch_on_node(journal, arguments)) || (i == NODE_MAP && !runtimes->switched_on))
             continue;
         switch_on(&known[i], wants_stacks, environment);
@@ -116,6 +122,8 @@ struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, cha
         runtimes->node = node_files_new();
     if (is_on(runtimes->switched_on, ONEDNN))
         choose_dump_folder(runtimes, environment);
+    if (is_on(runtimes->switched_on, LIBXSMM))
+        runtimes->libxsmm_files = libxsmm_files_list();
     if (is_on(runtimes->switched_on, DOTNET)) /* without it, the dump is cut at its second record */
         *environment = g_environ_setenv(*environment, "DOTNET_PerfMapStubGranularity", "2", false);
     return runtimes;
@@ -131,6 +139,7 @@ void runtimes_free(struct runtimes *runtimes) {
         nftw(runtimes->own_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     POINTERS_FOREACH(runtimes->new_folders, const char, folder)
         rmdir(folder);
+    g_clear_pointer(&runtimes->libxsmm_files, libxsmm_files_remove_new);
     g_clear_pointer(&runtimes->node, node_files_free);
     g_ptr_array_unref(runtimes->new_folders);
     g_free(runtimes->own_folder);

@@ -23,7 +23,7 @@ bool runtimes_can_dump_in(const char *folder);
 /* Changes the program's environment. What it cannot switch on becomes a notice. */
 struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, char *const *program, char ***environment,
                                     struct journal *journal);
-/* Removes the folders that were made for dumps, and what node left in the working folder. */
+/* Removes the folders that were made for dumps, and what runtimes left in the working folder. */
 void runtimes_free(struct runtimes *runtimes);
 
 /* Call this for each file that a process maps. Gives the set of runtimes, switched on by us, that it shows to be there.
