@@ -139,8 +139,9 @@ static struct gap_cause find_cause(struct gaps *gaps, const struct launch *next,
         return cause;
     }
     struct cpu_history *history = history_of(gaps, next->part);
-    const struct wait_row *wait = find_wait(gaps, history, gap, row);
-    cause.during = find_range(history, gap, row->thread);
+    const struct wait_row *wait = history->next_wait || history->wait_count ? find_wait(gaps, history, gap, row) : NULL;
+    if (history->next_range || history->recent_ranges->len)
+        cause.during = find_range(history, gap, row->thread);
     if (wait) {
         cause.kind = GAP_WAIT;
         cause.wait_call = wait->call;
@@ -150,15 +151,30 @@ static struct gap_cause find_cause(struct gaps *gaps, const struct launch *next,
     return cause;
 }
 
-static struct gap_total *total_of(struct gaps *gaps, struct gap_cause cause) {
-    if (cause.kind == GAP_QUEUED)
-        return &gaps->queued;
+static uint32_t index_of_cause(struct gaps *gaps, struct gap_cause cause) {
     if (gaps->causes.count >= MAX_CAUSES && !intern_find(&gaps->causes, &cause, sizeof cause))
         cause = (struct gap_cause){cause.part, cause.kind, .wait_call = cause.wait_call};
     const uint32_t index = index_of_key(&gaps->causes, &cause, sizeof cause, NULL);
     if (index == gaps->totals->len)
         g_array_set_size(gaps->totals, index + 1);
-    return &g_array_index(gaps->totals, struct gap_total, index);
+    return index;
+}
+
+/* By members, which stay in registers. */
+static bool is_same_cause(const struct gap_cause *a, const struct gap_cause *b) {
+    return a->part == b->part && a->kind == b->kind && a->wait_call == b->wait_call && a->wait_range == b->wait_range &&
+           a->wait_stack == b->wait_stack && a->during == b->during && a->next_range == b->next_range &&
+           a->next_stack == b->next_stack && a->next_kernel == b->next_kernel;
+}
+
+static struct gap_total *total_of(struct gaps *gaps, struct gap_cause cause) {
+    if (cause.kind == GAP_QUEUED)
+        return &gaps->queued;
+    if (!is_same_cause(&cause, &gaps->last_cause)) {
+        gaps->last_cause = cause;
+        gaps->last_index = index_of_cause(gaps, cause);
+    }
+    return &g_array_index(gaps->totals, struct gap_total, gaps->last_index);
 }
 
 void gaps_add(struct gaps *gaps, const struct launch *next, uint64_t start_ns, uint64_t duration_ns) {

@@ -47,6 +47,8 @@ struct gaps {
     struct cpu_history **histories; /* by part index */
     unsigned part_count;
     GStringChunk *calls;
+    struct gap_cause last_cause; /* most gaps have the cause of the one before */
+    uint32_t last_index;
 };
 
 struct gaps *gaps_new(const struct recording *recording);

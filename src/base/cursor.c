@@ -37,18 +37,3 @@ const char *cursor_string(struct cursor *cursor) {
     const size_t length = remaining ? strnlen((const char *)cursor->data + cursor->offset, remaining) : 0;
     return (const char *)cursor_bytes(cursor, length + 1);
 }
-
-uint64_t cursor_long_varint(struct cursor *cursor) {
-    const size_t remaining = cursor_remaining(cursor);
-    uint64_t value = 0;
-    for (size_t i = 0; i < remaining && i < 10; i++) {
-        const uint8_t byte = cursor->data[cursor->offset + i];
-        value |= (uint64_t)(byte & 0x7f) << (7 * i);
-        if (byte < 0x80) {
-            cursor->offset += i + 1;
-            return value;
-        }
-    }
-    cursor->failed = true;
-    return 0;
-}

@@ -33,11 +33,19 @@ uint64_t cursor_uint(struct cursor *cursor, size_t size);
 double cursor_double(struct cursor *cursor);
 /* A NUL-terminated string inside the data, or NULL. */
 const char *cursor_string(struct cursor *cursor);
-uint64_t cursor_long_varint(struct cursor *cursor);
 
-/* An unsigned LEB128 number. */
+/* An unsigned LEB128 number. Inline, so that a decoding loop keeps its cursor in registers. */
 static inline uint64_t cursor_varint(struct cursor *cursor) {
-    if (!cursor->failed && cursor->offset < cursor->size && cursor->data[cursor->offset] < 0x80)
-        return cursor->data[cursor->offset++];
-    return cursor_long_varint(cursor);
+    const size_t remaining = cursor_remaining(cursor);
+    uint64_t value = 0;
+    for (size_t i = 0; i < remaining && i < 10; i++) {
+        const uint8_t byte = cursor->data[cursor->offset + i];
+        value |= (uint64_t)(byte & 0x7f) << (7 * i);
+        if (byte < 0x80) {
+            cursor->offset += i + 1;
+            return value;
+        }
+    }
+    cursor->failed = true;
+    return 0;
 }

@@ -4,6 +4,8 @@
 
 /* Past this, further chunks wait for open ones to finish, and rows come out of order rather than fill the memory. */
 #define MAX_OPEN_BYTES ((size_t)512 << 20)
+/* A decoded chunk outgrows the nearest caches. */
+#define PREFETCH_BYTES 1024
 
 struct source {
     struct part *part;
@@ -162,6 +164,8 @@ const void *merge_next(struct merge *merge, struct part **part) {
         return NULL;
     struct run *run = merge->heap->pdata[0];
     const void *row = run->chunk.next;
+    __builtin_prefetch(run->chunk.next + PREFETCH_BYTES);
+    __builtin_prefetch(run->chunk.next + PREFETCH_BYTES + 64);
     if (part)
         *part = run->part;
     run->chunk.next += merge->table->row_size;
