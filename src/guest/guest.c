@@ -123,15 +123,15 @@ static void on_fork_child(void) {
     guest.journal = NULL;
 }
 
-static int start_thread(struct journal *journal) {
+int guest_start_thread(const char *name, void *(*run)(void *), void *argument) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    const int error = pthread_create(&thread, NULL, guest_run, journal);
+    const int error = pthread_create(&thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!error) {
-        pthread_setname_np(thread, "kerntap");
+        pthread_setname_np(thread, name);
         pthread_detach(thread);
     }
     return -error;
@@ -147,7 +147,7 @@ bool guest_start(const char *role, guest_collect_function *collect) {
     int status = folder_ensure(folder) ?: journal_open(folder, role, &journal);
     if (status == 0) {
         guest.journal = journal;
-        status = start_thread(journal);
+        status = guest_start_thread("kerntap", guest_run, journal);
     }
     if (status != 0) {
         warn_unwritable(folder, status);

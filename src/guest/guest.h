@@ -26,6 +26,8 @@ typedef void guest_collect_function(bool last);
 bool guest_start(const char *role, guest_collect_function *collect);
 /* The journal, or NULL before guest_start and in a child of fork. Callbacks return at once when it is NULL. */
 struct journal *guest_journal(void);
+/* Starts another thread, which takes no signals and is never joined. Returns 0 or a negative errno. */
+int guest_start_thread(const char *name, void *(*run)(void *), void *argument);
 /* Makes the thread collect now. It never blocks, and is safe in a signal handler. */
 void guest_wake(void);
 /* Records a warning and says it on stderr. */

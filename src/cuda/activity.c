@@ -1,0 +1,238 @@
+#include "cuda/activity.h"
+
+#include "base/clock.h"
+#include "cuda/launches.h"
+#include "guest/guest.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    BUFFER_BYTES = 512 << 10,
+    MAX_BUFFERS = 2048,
+    WARM_BUFFERS = 16, /* these keep their pages between uses */
+    BUFFERS_FOR_A_WAKE = 4,
+    /* With this many behind a kernel that does not end, its time is given up to save the others. */
+    BUFFERS_FOR_FORCE = 96,
+    OVERDUE_FLUSHES = 2,
+    STUCK_FLUSHES = 10,
+    HUNG_FLUSHES = 300,
+    MAX_RECORD_BYTES = 512,
+    CUPTI_VERSION_THAT_TAKES_NULL = 27
+};
+#define FLUSH_PERIOD_NS (150 * NS_PER_MS)
+#define EXIT_PATIENCE_NS NS_PER_S
+
+enum buffer_state {
+    BUFFER_FREE,
+    BUFFER_CLAIMED,
+    BUFFER_LENT,
+    BUFFER_RETURNED
+};
+
+struct record_buffer {
+    _Atomic enum buffer_state state;
+    _Atomic(uint8_t *) data; /* zeroed while free */
+    uint64_t lent_ns;
+    size_t valid_bytes;
+    /* The guest's thread's own: */
+    unsigned age;                    /* in flushes */
+    size_t read_bytes, steady_bytes; /* what has been collected, and what had finished at the last look */
+};
+
+static struct {
+    struct record_buffer buffers[MAX_BUFFERS];
+    _Atomic size_t used_count, returned_count;
+    _Atomic bool was_switched_on;
+    uint64_t flushed_ns, settled_ns;
+    size_t lent_count;
+    unsigned flushes_without_progress;
+} activity;
+
+static void lend_buffer(uint8_t **data, size_t *size, size_t *max_records) {
+    KEEP_ERRNO;
+    *data = NULL;
+    *size = *max_records = 0;
+    for (size_t i = 0; i < MAX_BUFFERS; i++) {
+        struct record_buffer *buffer = &activity.buffers[i];
+        if (buffer->state != BUFFER_FREE ||
+            !atomic_compare_exchange_strong(&buffer->state, &(enum buffer_state){BUFFER_FREE}, BUFFER_CLAIMED))
+            continue;
+        void *memory = buffer->data ?: mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) {
+            buffer->state = BUFFER_FREE;
+            break;
+        }
+        for (size_t used = activity.used_count; used <= i;)
+            atomic_compare_exchange_weak(&activity.used_count, &used, i + 1);
+        *data = buffer->data = memory;
+        *size = BUFFER_BYTES;
+        buffer->lent_ns = clock_recording_ns();
+        buffer->state = BUFFER_LENT;
+        return;
+    }
+    /* An older CUPTI can crash when it is refused. What it writes here is counted as lost. */
+    if (nv.cupti_version < CUPTI_VERSION_THAT_TAKES_NULL && (*data = calloc(1, BUFFER_BYTES)))
+        *size = BUFFER_BYTES;
+}
+
+static _Atomic uint64_t discarded_count;
+
+static void take_buffer_back(UNUSED CUcontext context, UNUSED uint32_t stream, uint8_t *data, UNUSED size_t size,
+                             size_t valid_bytes) {
+    KEEP_ERRNO;
+    for (size_t i = 0; data && i < activity.used_count; i++) {
+        if (activity.buffers[i].data != data)
+            continue;
+        activity.buffers[i].valid_bytes = valid_bytes;
+        activity.buffers[i].state = BUFFER_RETURNED;
+        if (++activity.returned_count % BUFFERS_FOR_A_WAKE == 0)
+            guest_wake();
+        return;
+    }
+    for (CUpti_Activity *record = NULL; data && nv.cuptiActivityGetNextRecord(data, valid_bytes, &record) == 0;)
+        discarded_count++;
+    free(data);
+}
+
+bool activity_start(struct problem *problem) {
+    size_t size = sizeof(uint8_t);
+    nv.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &(uint8_t){true});
+    return TRY_CUPTI(problem, cuptiActivityRegisterCallbacks, lend_buffer, take_buffer_back);
+}
+
+bool activity_switch(bool is_on, struct problem *problem) {
+    static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                               CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMCPY2};
+    activity.was_switched_on |= is_on;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (!(is_on ? TRY_CUPTI(problem, cuptiActivityEnable, kinds[i])
+                    : TRY_CUPTI(problem, cuptiActivityDisable, kinds[i])))
+            return false;
+    return true;
+}
+
+static void read_records(struct record_buffer *buffer, size_t end) {
+    uint8_t *start = buffer->data + buffer->read_bytes;
+    for (CUpti_Activity *record = NULL;
+         end > buffer->read_bytes && nv.cuptiActivityGetNextRecord(start, end - buffer->read_bytes, &record) == 0;)
+        launches_add(record);
+    buffer->read_bytes = end;
+    activity.flushes_without_progress = 0;
+}
+
+static void read_returned(void) {
+    for (size_t i = 0; i < activity.used_count; i++) {
+        struct record_buffer *buffer = &activity.buffers[i];
+        if (buffer->state != BUFFER_RETURNED)
+            continue;
+        read_records(buffer, buffer->valid_bytes);
+        if (i < WARM_BUFFERS || madvise(buffer->data, BUFFER_BYTES, MADV_DONTNEED) != 0)
+            memset(buffer->data, 0, buffer->valid_bytes);
+        buffer->age = 0;
+        buffer->read_bytes = buffer->steady_bytes = 0;
+        buffer->state = BUFFER_FREE;
+    }
+}
+
+/* Records grow from release to release, and only CUPTI knows their size. It steps over finished records alone, so it is
+ * asked for the second of two made-up ones, at each distance in turn. 0 when the kind is not one of ours. */
+static size_t record_size(CUpti_ActivityKind kind) {
+    static size_t sizes[CUPTI_ACTIVITY_KIND_MEMCPY2 + 1];
+    const size_t least = launches_record_size(kind);
+    for (size_t size = least; least && !sizes[kind] && size <= MAX_RECORD_BYTES; size += sizeof(uint64_t)) {
+        uint64_t scratch[2 * MAX_RECORD_BYTES / sizeof(uint64_t)] = {0};
+        CUpti_Activity *first = (void *)scratch, *second = (void *)((char *)scratch + size), *next = first;
+        launches_make_finished(first, kind);
+        launches_make_finished(second, kind);
+        if (nv.cuptiActivityGetNextRecord((uint8_t *)scratch, 2 * size, &next) == CUPTI_SUCCESS && next == second)
+            sizes[kind] = size;
+    }
+    return least ? sizes[kind] : 0;
+}
+
+/* CUPTI fills a record in when the kernel is launched, and adds the times later. A finished record is taken at the
+ * second look, when no thread can still be writing it. */
+static void look_inside(struct record_buffer *buffer) {
+    if (buffer->steady_bytes > buffer->read_bytes)
+        read_records(buffer, buffer->steady_bytes);
+    for (size_t at = buffer->read_bytes, size; at + MAX_RECORD_BYTES <= BUFFER_BYTES; at += size) {
+        const CUpti_Activity *record = (const void *)(buffer->data + at);
+        if (!(size = record_size(record->kind)))
+            break;
+        if (!launches_is_finished(record))
+            launches_add_unfinished(record);
+        else if (buffer->steady_bytes == at)
+            buffer->steady_bytes += size;
+    }
+}
+
+static int compare_ages(const void *left, const void *right) {
+    const uint64_t a = (*(struct record_buffer *const *)left)->lent_ns, b = (*(struct record_buffer *const *)right)->lent_ns;
+    return (a > b) - (a < b);
+}
+
+static void look_at_lent(uint64_t flush_start_ns) {
+    static struct record_buffer *overdue[MAX_BUFFERS];
+    size_t overdue_count = 0;
+    activity.lent_count = 0;
+    activity.settled_ns = flush_start_ns;
+    for (struct record_buffer *buffer = activity.buffers; buffer < activity.buffers + activity.used_count; buffer++) {
+        const enum buffer_state state = buffer->state;
+        if (state < BUFFER_LENT)
+            continue;
+        activity.lent_count++;
+        if (buffer->lent_ns < activity.settled_ns && buffer->age < HUNG_FLUSHES)
+            activity.settled_ns = buffer->lent_ns;
+        if (++buffer->age >= OVERDUE_FLUSHES && state == BUFFER_LENT)
+            overdue[overdue_count++] = buffer;
+    }
+    qsort(overdue, overdue_count, sizeof *overdue, compare_ages);
+    for (size_t i = 0; i < overdue_count; i++)
+        look_inside(overdue[i]);
+    launches_report_unfinished();
+}
+
+static void flush(struct journal *journal, bool is_forced) {
+    const uint64_t start_ns = clock_recording_ns();
+    struct problem problem;
+    static bool has_warned;
+    if (!TRY_CUPTI(&problem, cuptiActivityFlushAll, is_forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0) && !has_warned) {
+        JOURNAL_ADD(journal, loss, .what = "launches", .cause = problem.text);
+        has_warned = true;
+    }
+    activity.flushed_ns = clock_monotonic_ns();
+    activity.flushes_without_progress++;
+    read_returned();
+    look_at_lent(start_ns);
+    size_t dropped = 0;
+    nv.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped);
+    dropped += atomic_exchange(&discarded_count, 0);
+    if (dropped)
+        launches_count_dropped(dropped);
+}
+
+void activity_collect(struct journal *journal, bool last) {
+    if (!activity.was_switched_on) {
+        activity.settled_ns = clock_recording_ns();
+    } else if (last) {
+        /* A program may end without waiting for its last kernels. */
+        const uint64_t deadline_ns = clock_monotonic_ns() + EXIT_PATIENCE_NS;
+        for (flush(journal, false); activity.lent_count && activity.flushed_ns < deadline_ns; flush(journal, false))
+            nanosleep(&(struct timespec){.tv_nsec = 5 * NS_PER_MS}, NULL);
+        flush(journal, true);
+    } else if (clock_monotonic_ns() - activity.flushed_ns >= FLUSH_PERIOD_NS) {
+        flush(journal, activity.lent_count >= BUFFERS_FOR_FORCE && activity.flushes_without_progress >= STUCK_FLUSHES);
+    } else {
+        read_returned();
+    }
+}
+
+bool activity_is_busy(void) {
+    return activity.lent_count;
+}
+
+uint64_t activity_settled_ns(void) {
+    return activity.settled_ns;
+}

@@ -1,0 +1,20 @@
+/* The buffers that CUPTI writes its records into, and the way of those records to launches.h.
+ *
+ * CUPTI hands a buffer back only when all of its kernels have finished. So that one hung kernel cannot hold back those
+ * before it, buffers that are overdue are read in place. */
+#pragma once
+
+#include "cuda/vendor/api.h"
+#include "journal/writer.h"
+
+bool activity_start(struct problem *problem);
+/* Switches the tracing of kernels, copies and memsets. Launches made while it was on still get their records. */
+bool activity_switch(bool is_on, struct problem *problem);
+
+/* The rest is for the guest's thread. */
+
+void activity_collect(struct journal *journal, bool last);
+/* Whether some launch has not finished. */
+bool activity_is_busy(void);
+/* Launches made before this time have all been collected, apart from those that seem to hang. */
+uint64_t activity_settled_ns(void);

@@ -1,0 +1,170 @@
+#include "cuda/callbacks.h"
+
+#include "base/clock.h"
+#include "cuda/calls.h"
+#include "cuda/exact/exact.h"
+#include "cuda/graphs.h"
+#include "cuda/modules.h"
+#include "cuda/pc_sampling.h"
+#include "cuda/sampler_link.h"
+#include "cuda/vendor/device.h"
+#include "cuda/windows.h"
+#include "guest/guest.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    MAX_CALLBACK_ID = 2048
+};
+
+/* By the start of their names, which covers every version and per-thread form in any release. The first match counts. */
+static const struct {
+    const char *prefix;
+    enum call_role role;
+} prefixes[] = {
+    {"cuLaunchHostFunc", CALL_OTHER},
+    {"cuLaunch", CALL_KERNEL},
+    {"cuGraphLaunch", CALL_GRAPH},
+    {"cuMemcpy", CALL_COPY},
+    {"cuMemset", CALL_COPY},
+    {"cuStreamSynchronize", CALL_WAIT},
+    {"cuCtxSynchronize", CALL_WAIT},
+    {"cuEventSynchronize", CALL_WAIT},
+    {"cuMemFree_v2", CALL_WAIT},
+    {"cuMemAlloc_v2", CALL_WAIT},
+    {"cuProfilerStart", CALL_PROFILER_START},
+    {"cuProfilerStop", CALL_PROFILER_STOP},
+    {"cuGraphExecUpdate", CALL_GRAPH_UPDATE},
+    {"cuGraphInstantiate", CALL_INSTANTIATE},
+    {"cuStreamBeginCapture", CALL_BEGIN_CAPTURE},
+    {"cuStreamEndCapture", CALL_END_CAPTURE},
+};
+
+static const CUpti_CallbackId resource_events[] = {
+    CUPTI_CBID_RESOURCE_CONTEXT_CREATED,        CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+    CUPTI_CBID_RESOURCE_MODULE_LOADED,          CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,      CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+    CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING};
+
+static struct {
+    CUpti_SubscriberHandle subscriber;
+    struct journal *journal;
+    uint8_t roles[MAX_CALLBACK_ID];
+    bool is_exact;
+    _Atomic uint64_t kernel_count, known_devices;
+} callbacks;
+
+/* Set when a call makes a graph node, so that it launches nothing. */
+static _Thread_local bool is_captured;
+
+static bool has_succeeded(const CUpti_CallbackData *data) {
+    return *(const CUresult *)data->functionReturnValue == CUDA_SUCCESS;
+}
+
+static void on_enter(enum call_role role, const CUpti_CallbackData *data) {
+    const bool is_measured = callbacks.is_exact && exact_on_enter(role, data);
+    *data->correlationData = 0;
+    if (role > CALL_WAIT || !windows_is_open())
+        return;
+    const uint64_t now_ns = *data->correlationData = clock_recording_ns();
+    if (role == CALL_WAIT)
+        return;
+    is_captured = false;
+    calls_add(&(struct call){now_ns, data->correlationId, calls_thread_id(), origin_capture(), windows_latest(),
+                             is_measured});
+    sampler_link_on_launch();
+}
+
+static void on_exit_from(enum call_role role, const CUpti_CallbackData *data) {
+    const cuGraphExecUpdate_v2_params *update = data->functionParams;
+    const uint64_t start_ns = *data->correlationData;
+    if (callbacks.is_exact)
+        exact_on_exit(role, data);
+    if (role == CALL_KERNEL && start_ns && !is_captured && has_succeeded(data))
+        atomic_fetch_add_explicit(&callbacks.kernel_count, 1, memory_order_relaxed);
+    else if ((role == CALL_WAIT || role == CALL_COPY) && start_ns)
+        calls_add_wait(data->functionName, start_ns);
+    else if (role == CALL_PROFILER_START || role == CALL_PROFILER_STOP)
+        windows_on_profiler_call(role == CALL_PROFILER_START);
+    else if (role == CALL_GRAPH_UPDATE && has_succeeded(data))
+        graphs_on_update(update->hGraphExec, update->hGraph);
+}
+
+static void on_new_context(CUcontext context) {
+    uint32_t device;
+    if (nv.cuptiGetDeviceId(context, &device) != CUPTI_SUCCESS || device >= MAX_DEVICES)
+        return;
+    if (!(atomic_fetch_or(&callbacks.known_devices, UINT64_C(1) << device) >> device & 1))
+        device_record(callbacks.journal, (CUdevice)device);
+    sampler_link_add_device((CUdevice)device);
+    pc_sampling_on_new_context(context, device);
+}
+
+static void on_resource(CUpti_CallbackId event, const CUpti_ResourceData *data) {
+    switch (event) {
+    case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+        on_new_context(data->context);
+        break;
+    case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+        pc_sampling_on_context_end(data->context);
+        if (callbacks.is_exact)
+            exact_on_context_end(data->context);
+        break;
+    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+        modules_on_load(callbacks.journal, data->context, data->resourceDescriptor);
+        break;
+    case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+        modules_on_unload(callbacks.journal, data->resourceDescriptor);
+        break;
+    default:
+        is_captured |= event == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
+        graphs_on_resource(event, data->resourceDescriptor);
+    }
+}
+
+static void on_callback(UNUSED void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    KEEP_ERRNO;
+    if (guest_journal() != callbacks.journal)
+        return;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        on_resource(id, data);
+    else if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MAX_CALLBACK_ID || !callbacks.roles[id])
+        return;
+    else if (((const CUpti_CallbackData *)data)->callbackSite == CUPTI_API_ENTER)
+        on_enter(callbacks.roles[id], data);
+    else
+        on_exit_from(callbacks.roles[id], data);
+}
+
+bool callbacks_subscribe(struct problem *problem) {
+    callbacks.journal = guest_journal();
+    return TRY_CUPTI(problem, cuptiSubscribe, &callbacks.subscriber, on_callback, NULL);
+}
+
+static enum call_role role_of(CUpti_CallbackId id) {
+    const char *name = NULL;
+    if (nv.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
+        return CALL_OTHER;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i].prefix, strlen(prefixes[i].prefix)) == 0)
+            return prefixes[i].role < CALL_INSTANTIATE || callbacks.is_exact ? prefixes[i].role : CALL_OTHER;
+    return CALL_OTHER;
+}
+
+bool callbacks_enable(struct problem *problem) {
+    callbacks.is_exact = exact_is_on();
+    for (size_t i = 0; i < COUNT_OF(resource_events); i++)
+        if (!TRY_CUPTI(problem, cuptiEnableCallback, true, callbacks.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                       resource_events[i]))
+            return false;
+    for (CUpti_CallbackId id = 1; id < MAX_CALLBACK_ID; id++)
+        if ((callbacks.roles[id] = role_of(id)) &&
+            !TRY_CUPTI(problem, cuptiEnableCallback, true, callbacks.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id))
+            return false;
+    return true;
+}
+
+uint64_t callbacks_kernel_count(void) {
+    return callbacks.kernel_count;
+}

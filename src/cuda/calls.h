@@ -1,0 +1,27 @@
+/* What is known only on the CPU: when, where and by whom each launch was made, and how long threads waited.
+ *
+ * Any thread may add, with no lock and no allocation. Only the guest's thread reads. */
+#pragma once
+
+#include "guest/origin.h"
+
+struct call {
+    uint64_t time_ns;
+    uint32_t correlation, thread;
+    struct origin origin;
+    uint32_t window;
+    uint32_t is_measured; /* by the range profiler or event groups, so it runs serialised */
+};
+
+bool calls_start(void);
+uint32_t calls_thread_id(void);
+/* The last quarter of a million calls are kept. */
+void calls_add(const struct call *call);
+bool calls_find(uint32_t correlation, struct call *call);
+/* How many were added, modulo 2^32. */
+uint32_t calls_count(void);
+bool calls_have_been_forgotten(void);
+
+/* For a function that has just returned. Short waits are ignored. `function` must last. */
+void calls_add_wait(const char *function, uint64_t start_ns);
+void calls_collect_waits(struct journal *journal);

@@ -1,0 +1,84 @@
+/* The CUDA collector's entry points, and its turn on the guest's thread. */
+#include "base/clock.h"
+#include "cuda/activity.h"
+#include "cuda/callbacks.h"
+#include "cuda/calls.h"
+#include "cuda/exact/exact.h"
+#include "cuda/graphs.h"
+#include "cuda/launches.h"
+#include "cuda/pc_sampling.h"
+#include "cuda/rivals.h"
+#include "cuda/sampler_link.h"
+#include "cuda/windows.h"
+#include "guest/guest.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <string.h>
+
+/* A graph's records may be made a little after its launch. */
+#define GRAPH_GRACE_NS NS_PER_S
+
+static _Atomic(struct journal *) tracing_journal;
+
+static void collect(bool last) {
+    struct journal *journal = guest_journal();
+    if (tracing_journal != journal)
+        return;
+    const uint64_t expected_kernels = last && !windows_are_used() ? callbacks_kernel_count() : 0;
+    sampler_link_renew();
+    exact_collect(last);
+    pc_sampling_collect(last);
+    activity_collect(journal, last);
+    calls_collect_waits(journal);
+    origin_collect(journal, last);
+    launches_collect(last, expected_kernels);
+    graphs_forget(activity_settled_ns() - GRAPH_GRACE_NS);
+    if (last)
+        windows_finish();
+}
+
+static bool start_tracing(struct journal *journal, struct problem *problem) {
+    if (!api_load_driver(problem) || !api_load_cupti(NULL, problem))
+        return false;
+    JOURNAL_ADD(journal, setting, .name = "cupti_path", .value = nv.cupti_path);
+    JOURNAL_ADD(journal, setting, .name = "cupti_version", .value = nv.cupti_release);
+    /* Subscribing comes first: taking the records of another subscriber would leave both with nothing. */
+    if (!callbacks_subscribe(problem) || !activity_start(problem))
+        return false;
+    if (!calls_start())
+        return PROBLEM(problem, "out of memory");
+    launches_start(journal);
+    sampler_link_start();
+    exact_start(journal);
+    pc_sampling_start(journal);
+    rivals_watch();
+    tracing_journal = journal;
+    return callbacks_enable(problem) && windows_start(journal, problem);
+}
+
+/* The driver calls this from cuInit. A child of fork cannot use CUDA once its parent has, so there is no second call. */
+EXPORT int InitializeInjection(void) {
+    KEEP_ERRNO;
+    static atomic_flag was_called = ATOMIC_FLAG_INIT;
+    struct problem problem;
+    if (!atomic_flag_test_and_set(&was_called) && guest_start("cuda", collect) &&
+        !start_tracing(guest_journal(), &problem)) {
+        guest_warn("NVIDIA kernels are not recorded: %s.", problem.text);
+        JOURNAL_ADD(guest_journal(), loss, .what = "launches", .cause = "CUPTI could not be started");
+    }
+    return 1;
+}
+
+/* Under LD_PRELOAD, this makes the driver and NVTX come back to us. Loaded in any other way, the variables are set
+ * already, and the program may have threads that read its environment. */
+__attribute__((constructor)) static void on_preload(void) {
+    KEEP_ERRNO;
+    Dl_info self;
+    const char *preloads = getenv("LD_PRELOAD");
+    if (!preloads || !dladdr(on_preload, &self) || !strstr(preloads, basename(self.dli_fname)))
+        return;
+    AUTO_FREE char *path = realpath(self.dli_fname, NULL);
+    setenv("CUDA_INJECTION64_PATH", path ?: self.dli_fname, false);
+    setenv("NVTX_INJECTION64_PATH", path ?: self.dli_fname, false);
+}

@@ -1,0 +1,133 @@
+#include "cuda/graphs.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    BUCKETS = 4096,
+    MAX_NODES = 1 << 22
+};
+
+/* One version of a graph. Its records may come after it has been destroyed or updated, so it outlives that. */
+struct graph {
+    uint32_t id;
+    uint64_t since_ns, until_ns; /* until_ns is 0 while this is the current version */
+    struct buffer origins;       /* struct origin, by node number */
+    struct graph *next;          /* in its bucket, newest first */
+};
+
+static struct {
+    pthread_mutex_t lock;
+    struct graph *buckets[BUCKETS];
+    _Atomic size_t count; /* stays 0 in a program with no ranges and no launch stacks */
+} graphs = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static struct graph *find_version(uint32_t id, uint64_t time_ns) {
+    struct graph *graph = graphs.buckets[id % BUCKETS];
+    while (graph && (graph->id != id || graph->since_ns > time_ns))
+        graph = graph->next;
+    return graph;
+}
+
+static struct graph *add_version(uint32_t id, uint64_t since_ns) {
+    struct graph *graph = malloc(sizeof *graph);
+    if (graph) {
+        *graph = (struct graph){.id = id, .since_ns = since_ns, .next = graphs.buckets[id % BUCKETS]};
+        graphs.buckets[id % BUCKETS] = graph;
+        graphs.count++;
+    }
+    return graph;
+}
+
+/* A node's id is its graph's in the upper half, and its number in the lower. */
+struct origin graphs_origin(uint64_t node, uint64_t call_ns) {
+    struct origin origin = {0};
+    if (!graphs.count)
+        return origin;
+    pthread_mutex_lock(&graphs.lock);
+    const struct graph *graph = find_version(node >> 32, call_ns);
+    if (graph && (uint32_t)node < graph->origins.size / sizeof origin)
+        origin = ((const struct origin *)graph->origins.data)[(uint32_t)node];
+    pthread_mutex_unlock(&graphs.lock);
+    return origin;
+}
+
+static uint64_t node_id(CUgraphNode node) {
+    uint64_t id = 0;
+    return nv.cuptiGetGraphNodeId(node, &id) == CUPTI_SUCCESS ? id : 0;
+}
+
+static void set_origin(CUgraphNode handle, struct origin origin) {
+    const uint64_t node = origin.range || origin.stack ? node_id(handle) : 0;
+    if (!node || (uint32_t)node >= MAX_NODES)
+        return;
+    pthread_mutex_lock(&graphs.lock);
+    struct graph *graph = find_version(node >> 32, UINT64_MAX) ?: add_version(node >> 32, 0);
+    const size_t end = ((uint32_t)node + 1) * sizeof origin;
+    const size_t missing = graph && end > graph->origins.size ? end - graph->origins.size : 0;
+    void *added = missing ? buffer_extend(&graph->origins, missing) : NULL;
+    if (added)
+        memset(added, 0, missing);
+    if (graph && end <= graph->origins.size)
+        ((struct origin *)graph->origins.data)[(uint32_t)node] = origin;
+    pthread_mutex_unlock(&graphs.lock);
+}
+
+/* Ends the current version, and starts one with the origins of `source_id` unless that is 0. */
+static void replace_version(uint32_t id, uint32_t source_id) {
+    const uint64_t now_ns = clock_recording_ns();
+    pthread_mutex_lock(&graphs.lock);
+    struct graph *old = find_version(id, UINT64_MAX);
+    const struct graph *source = source_id ? find_version(source_id, UINT64_MAX) : NULL;
+    if (old)
+        old->until_ns = now_ns;
+    struct graph *new = source_id && (source || old) ? add_version(id, now_ns) : NULL;
+    if (new && source)
+        buffer_append(&new->origins, source->origins.data, source->origins.size);
+    pthread_mutex_unlock(&graphs.lock);
+}
+
+void graphs_on_resource(CUpti_CallbackId event, const CUpti_GraphData *data) {
+    uint32_t id = 0;
+    if (event == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED)
+        set_origin(data->node, origin_capture());
+    else if (!graphs.count)
+        return;
+    else if (event == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
+        set_origin(data->node, graphs_origin(node_id(data->originalNode), UINT64_MAX));
+    else if ((event == CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING
+                  ? nv.cuptiGetGraphId(data->graph, &id)
+                  : nv.cuptiGetGraphExecId(data->graphExec, &id)) == CUPTI_SUCCESS)
+        replace_version(id, 0);
+}
+
+/* An update needs the same topology, built in the same order, so the nodes pair up by their numbers. */
+void graphs_on_update(CUgraphExec executable, CUgraph graph) {
+    uint32_t id = 0, source_id = 0;
+    if (graphs.count && nv.cuptiGetGraphExecId(executable, &id) == CUPTI_SUCCESS &&
+        nv.cuptiGetGraphId(graph, &source_id) == CUPTI_SUCCESS)
+        replace_version(id, source_id);
+}
+
+void graphs_forget(uint64_t before_ns) {
+    if (!graphs.count)
+        return;
+    pthread_mutex_lock(&graphs.lock);
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct graph **link = &graphs.buckets[i], *graph; (graph = *link);) {
+            if (!graph->until_ns || graph->until_ns >= before_ns) {
+                link = &graph->next;
+                continue;
+            }
+            *link = graph->next;
+            buffer_free(&graph->origins);
+            free(graph);
+            graphs.count--;
+        }
+    }
+    pthread_mutex_unlock(&graphs.lock);
+}

@@ -1,0 +1,243 @@
+#include "cuda/launches.h"
+
+#include "base/clock.h"
+#include "cuda/calls.h"
+#include "cuda/exact/timings.h"
+#include "cuda/graphs.h"
+#include "cuda/shapes.h"
+#include "cuda/windows.h"
+
+#include <string.h>
+
+enum {
+    BATCH_ROWS = 512,
+    MAX_WAITING_CONTEXTS = 64
+};
+
+/* Later versions of these only add members at the end. */
+typedef CUpti_ActivityKernel9 kernel_record;
+typedef CUpti_ActivityMemcpy5 copy_record;
+typedef CUpti_ActivityMemcpyPtoP4 peer_copy_record;
+typedef CUpti_ActivityMemset4 memset_record;
+
+/* A record, whatever its kind. */
+struct work {
+    const char *name;
+    enum kernel_kind kind;
+    struct shape_row shape;
+    uint64_t start_ns, end_ns, graph_node, size_bytes;
+    uint32_t stream, correlation;
+};
+
+struct waiting_contexts {
+    struct {
+        uint64_t context;
+        struct pending_row row;
+    } items[MAX_WAITING_CONTEXTS];
+    size_t count;
+};
+
+static struct {
+    struct journal *journal;
+    struct launch_row batch[BATCH_ROWS];
+    size_t batch_count;
+    uint64_t last_start_ns;
+    uint64_t plain_kernel_count, dropped_count, unreported_drops, unsaved_count, forgotten_call_count;
+    struct waiting_contexts waiting, reported;
+} launches;
+
+void launches_start(struct journal *journal) {
+    launches.journal = journal;
+}
+
+size_t launches_record_size(CUpti_ActivityKind kind) {
+    switch (kind) {
+    case CUPTI_ACTIVITY_KIND_KERNEL:
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        return offsetof(kernel_record, localMemoryTotal_v2);
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+        return offsetof(copy_record, graphId);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return offsetof(peer_copy_record, graphId);
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+        return offsetof(memset_record, graphId);
+    default:
+        return 0;
+    }
+}
+
+_Static_assert(offsetof(kernel_record, end) == offsetof(copy_record, end) &&
+                   offsetof(kernel_record, end) == offsetof(peer_copy_record, end) &&
+                   offsetof(kernel_record, end) == offsetof(memset_record, end),
+               "all kinds have their times in one place");
+
+bool launches_is_finished(const CUpti_Activity *record) {
+    return ((const memset_record *)record)->end;
+}
+
+void launches_make_finished(CUpti_Activity *record, CUpti_ActivityKind kind) {
+    record->kind = kind;
+    ((memset_record *)record)->start = ((memset_record *)record)->end = 1;
+}
+
+static const char *copy_name(uint8_t kind) {
+    static const char *const names[] = {"memcpy",      "memcpy HtoD", "memcpy DtoH", "memcpy HtoA",
+                                        "memcpy AtoH", "memcpy AtoA", "memcpy AtoD", "memcpy DtoA",
+                                        "memcpy DtoD", "memcpy HtoH", "memcpy PtoP"};
+    return names[kind < COUNT_OF(names) ? kind : 0];
+}
+
+#define COMMON_MEMBERS(record)                                                                                         \
+    .shape.device = (record)->deviceId, .shape.context = (record)->contextId, .start_ns = (record)->start,             \
+    .end_ns = (record)->end, .graph_node = (record)->graphNodeId, .stream = (record)->streamId,                        \
+    .correlation = (record)->correlationId
+
+static struct work read_kernel(const kernel_record *kernel) {
+    return (struct work){kernel->name ?: "unnamed kernel",
+                         KIND_KERNEL,
+                         COMMON_MEMBERS(kernel),
+                         .shape.grid_x = (uint32_t)kernel->gridX,
+                         .shape.grid_y = (uint32_t)kernel->gridY,
+                         .shape.grid_z = (uint32_t)kernel->gridZ,
+                         .shape.block_x = (uint32_t)kernel->blockX,
+                         .shape.block_y = (uint32_t)kernel->blockY,
+                         .shape.block_z = (uint32_t)kernel->blockZ,
+                         .shape.registers = kernel->registersPerThread,
+                         .shape.static_shared_bytes = (uint32_t)kernel->staticSharedMemory,
+                         .shape.dynamic_shared_bytes = (uint32_t)kernel->dynamicSharedMemory,
+                         .shape.local_bytes = kernel->localMemoryPerThread,
+                         .shape.sm_shared_bytes = kernel->sharedMemoryExecuted};
+}
+
+static struct work read_record(const CUpti_Activity *record) {
+    const copy_record *copy = (const void *)record;
+    const peer_copy_record *peer = (const void *)record;
+    const memset_record *set = (const void *)record;
+    switch (record->kind) {
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+        return (struct work){copy_name(copy->copyKind), KIND_COPY, COMMON_MEMBERS(copy), .size_bytes = copy->bytes};
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return (struct work){copy_name(peer->copyKind), KIND_COPY, COMMON_MEMBERS(peer), .size_bytes = peer->bytes};
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+        return (struct work){"memset", KIND_MEMSET, COMMON_MEMBERS(set), .size_bytes = set->bytes};
+    default:
+        return read_kernel((const void *)record);
+    }
+}
+
+static void save_batch(void) {
+    journal_add(launches.journal, &launch_table, launches.batch, launches.batch_count);
+    launches.batch_count = 0;
+}
+
+static struct call find_call(const struct work *work) {
+    struct call call;
+    if (!calls_find(work->correlation, &call)) {
+        launches.forgotten_call_count += work->kind == KIND_KERNEL && work->correlation && calls_have_been_forgotten();
+        call = (struct call){.window = windows_latest()};
+    }
+    if (work->graph_node) {
+        const struct origin own = graphs_origin(work->graph_node, call.time_ns ?: UINT64_MAX);
+        call.origin = (struct origin){own.range ?: call.origin.range, own.stack ?: call.origin.stack};
+    }
+    return call;
+}
+
+void launches_add(const CUpti_Activity *record) {
+    if (!launches_record_size(record->kind))
+        return;
+    const struct work work = read_record(record);
+    const struct call call = find_call(&work);
+    const bool is_serialised = call.is_measured || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+    if (is_serialised && strcmp(work.name, "WaitNs") == 0) /* the range profiler's own kernel */
+        return;
+    const bool is_timed = work.start_ns && work.end_ns >= work.start_ns;
+    launches.last_start_ns = is_timed ? work.start_ns : call.time_ns ?: launches.last_start_ns ?: clock_recording_ns();
+    launches.plain_kernel_count += work.kind == KIND_KERNEL && !work.graph_node;
+    const struct launch_row row = {.start_ns = launches.last_start_ns,
+                                   .duration_ns = is_timed ? work.end_ns - work.start_ns : 0,
+                                   .shape = shapes_find(launches.journal, work.name, work.kind, work.shape),
+                                   .stream = shapes_stream(work.shape.context, work.stream),
+                                   .correlation = work.correlation,
+                                   .graph_node = work.graph_node,
+                                   .size_bytes = work.size_bytes,
+                                   .flags = (is_timed ? 0 : LAUNCH_BAD_TIME) | (is_serialised ? LAUNCH_SERIALISED : 0),
+                                   .call_ns = call.time_ns,
+                                   .thread = call.thread,
+                                   .range = call.origin.range,
+                                   .stack = call.origin.stack,
+                                   .window = call.window};
+    if (!row.shape)
+        launches.unsaved_count++;
+    else if (!(call.is_measured && work.kind == KIND_KERNEL && !is_timed && timings_hold(&row)))
+        launches.batch[launches.batch_count++] = row;
+    if (launches.batch_count == BATCH_ROWS)
+        save_batch();
+}
+
+void launches_count_dropped(uint64_t count) {
+    launches.dropped_count += count;
+    launches.unreported_drops += count;
+}
+
+static void report_loss(uint64_t *count, const char *what, const char *cause) {
+    if (*count)
+        JOURNAL_ADD(launches.journal, loss, .what = what, .count = *count, .cause = cause);
+    *count = 0;
+}
+
+void launches_collect(bool last, uint64_t expected_kernels) {
+    save_batch();
+    timings_collect(launches.journal, last);
+    const uint64_t known = launches.plain_kernel_count + launches.dropped_count;
+    uint64_t missing = expected_kernels > known ? expected_kernels - known : 0;
+    launches.dropped_count += missing;
+    report_loss(&missing, "launches",
+                "CUPTI gave no record of them, as happens when another profiler in the program takes its buffers");
+    report_loss(&launches.unreported_drops, "launches", "they came faster than they could be saved");
+    report_loss(&launches.unsaved_count, "launches", "out of memory");
+    report_loss(&launches.forgotten_call_count, "ranges and stacks of launches",
+                "their records came more than 262,144 launches late");
+}
+
+/* CUPTI finishes a context's records in order, so nothing is known of those behind the first unfinished one. */
+void launches_add_unfinished(const CUpti_Activity *record) {
+    const struct work work = read_record(record);
+    struct waiting_contexts *waiting = &launches.waiting;
+    size_t i = 0;
+    while (i < waiting->count && waiting->items[i].context != work.shape.context)
+        i++;
+    if (i == MAX_WAITING_CONTEXTS)
+        return;
+    if (i == waiting->count) {
+        waiting->items[waiting->count++].context = work.shape.context;
+        waiting->items[i].row = (struct pending_row){clock_recording_ns(), shapes_stream(work.shape.context, work.stream),
+                                                     shapes_find(launches.journal, work.name, work.kind, work.shape), 0};
+    }
+    waiting->items[i].row.count++;
+}
+
+static struct pending_row *find_stream(struct waiting_contexts *contexts, uint64_t stream) {
+    for (size_t i = 0; i < contexts->count; i++)
+        if (contexts->items[i].row.stream == stream)
+            return &contexts->items[i].row;
+    return NULL;
+}
+
+void launches_report_unfinished(void) {
+    for (size_t i = 0; i < launches.reported.count; i++) {
+        const uint64_t stream = launches.reported.items[i].row.stream;
+        if (!find_stream(&launches.waiting, stream))
+            JOURNAL_ADD(launches.journal, pending, .time_ns = clock_recording_ns(), .stream = stream);
+    }
+    for (size_t i = 0; i < launches.waiting.count; i++) {
+        struct pending_row *row = &launches.waiting.items[i].row;
+        const struct pending_row *old = find_stream(&launches.reported, row->stream);
+        if (old && old->shape == row->shape && old->count <= row->count)
+            row->time_ns = old->time_ns;
+        if (!old || memcmp(old, row, sizeof *row) != 0)
+            journal_add(launches.journal, &pending_table, row, 1);
+    }
+    launches.reported = launches.waiting;
+    launches.waiting.count = 0;
+}

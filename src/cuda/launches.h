@@ -1,0 +1,25 @@
+/* Turns CUPTI's records of kernels, copies and memsets into rows. All of it is for the guest's thread. */
+#pragma once
+
+#include "cuda/vendor/api.h"
+#include "journal/writer.h"
+
+void launches_start(struct journal *journal);
+/* Records of other kinds are ignored. */
+void launches_add(const CUpti_Activity *record);
+void launches_count_dropped(uint64_t count);
+/* Moves the rows so far into the journal. `expected_kernels` have been launched outside graphs, and should all have had
+ * a record by now; 0 skips that check. */
+void launches_collect(bool last, uint64_t expected_kernels);
+
+/* List all unfinished records, oldest first, and then report: the changes become `pending` rows. */
+void launches_add_unfinished(const CUpti_Activity *record);
+void launches_report_unfinished(void);
+
+/* For reading a buffer that CUPTI still holds. */
+
+/* The least that a record of this kind takes, or 0 when the kind is not one of ours. */
+size_t launches_record_size(CUpti_ActivityKind kind);
+bool launches_is_finished(const CUpti_Activity *record);
+/* Makes zeroed memory look like a finished record. */
+void launches_make_finished(CUpti_Activity *record, CUpti_ActivityKind kind);

@@ -1,0 +1,26 @@
+/* The counter sampler: a child of `record` that samples the GPUs which the program's processes ask for.
+ *
+ * It loads NVIDIA's libraries only when the first of them starts CUDA, and dies with `record`. */
+#pragma once
+
+#include "base/problem.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct sampler_options {
+    const char *folder;  /* the recording */
+    const char *metrics; /* sets and metrics */
+    uint64_t interval_ns;
+};
+
+struct sampler {
+    pid_t pid;
+    int stop_fd;
+    char address[64]; /* for the collectors */
+};
+
+/* Forks, so call it before any thread is started. */
+bool sampler_start(struct sampler *sampler, const struct sampler_options *options, struct problem *problem);
+/* Waits until the last samples are saved. False when the sampler had died, or had to be killed. */
+bool sampler_stop(struct sampler *sampler, struct problem *problem);

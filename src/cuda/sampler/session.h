@@ -1,0 +1,18 @@
+/* CUPTI's sampling of one GPU, and the way of its samples into the journal. It belongs to one thread. */
+#pragma once
+
+#include "cuda/vendor/device.h"
+
+/* Chooses the metrics, and writes the rows of the device and of them. */
+struct session *session_open(struct journal *journal, CUdevice device, const char *metrics, uint64_t *last_metric_id,
+                             struct problem *problem);
+
+void session_close(struct session **session);
+/* Takes the GPU's counters, which needs a fifth of a second. */
+bool session_enable(struct session *session, uint64_t interval_ns, struct problem *problem);
+void session_disable(struct session *session);
+bool session_is_enabled(const struct session *session);
+/* Saves the samples so far, and starts or stops sampling. Call it often while sampling. */
+bool session_advance(struct session *session, bool is_wanted, struct problem *problem);
+/* The samples so far in which the GPU ran a kernel. */
+uint64_t session_busy_count(const struct session *session);

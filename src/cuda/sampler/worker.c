@@ -1,0 +1,208 @@
+#include "cuda/sampler/worker.h"
+
+#include "base/hash.h"
+#include "cuda/sampler/session.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    /* Samples in which the GPU worked. A short run is sampled whole. */
+    FIRST_BURST_SAMPLES = 30000,
+    BURST_SAMPLES = 2500,
+    MAX_WAITING = 64
+};
+#define TICK_NS (20 * NS_PER_MS)
+/* A gap is about this share of the time so far, so that the number of bursts grows with the logarithm of the run. */
+#define GAP_SHARE 0.05
+#define MIN_GAP_NS (500 * NS_PER_MS)
+/* A program whose period is a multiple of the interval would show each kernel at the same few phases. */
+#define INTERVAL_SPREAD 0.2
+
+struct worker {
+    struct worker_context *context;
+    CUdevice device;
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* for this group */
+    pthread_cond_t changed;
+    uint64_t sample_until_ns, standby_until_ns;
+    struct socket_name waiting[MAX_WAITING];
+    size_t waiting_count;
+    bool is_stopping;
+
+    struct session *session;
+    int claim_fds[2];
+    bool has_failed, has_warned_of_rival;
+    uint64_t started_ns, next_burst_ns, burst_end, interval_ns;
+    unsigned short random[3];
+};
+
+void worker_answer(const struct worker_context *context, const struct socket_name *sender) {
+    if (sender->size > sizeof(sa_family_t))
+        sendto(context->socket_fd, "", 1, MSG_DONTWAIT, (const struct sockaddr *)&sender->address, sender->size);
+}
+
+static int claim_name(const char *text) {
+    const struct socket_name name = socket_name(text);
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&name.address, name.size) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static void release_device(struct worker *worker) {
+    if (worker->session)
+        session_disable(worker->session);
+    for (size_t i = COUNT_OF(worker->claim_fds); i-- > 0; worker->claim_fds[i] = -1)
+        cleanup_close(&worker->claim_fds[i]);
+}
+
+/* A GPU has one sampler at a time. The first name settles which of one recording's samplers stands for it, and the
+ * second which recording gets the GPU. The kernel frees both when their holder dies. */
+static bool claim_device(struct worker *worker) {
+    if (worker->claim_fds[1] >= 0)
+        return true;
+    const struct device_uuid uuid = device_uuid(worker->device);
+    const char *folder = journal_folder(worker->context->journal);
+    char name[96];
+    snprintf(name, sizeof name, "%s/%llx", uuid.text, (unsigned long long)hash_bytes(folder, strlen(folder)));
+    if (worker->claim_fds[0] < 0 && (worker->claim_fds[0] = claim_name(name)) < 0)
+        return false;
+    worker->claim_fds[1] = claim_name(uuid.text);
+    if (worker->claim_fds[1] < 0 && !worker->has_warned_of_rival) {
+        journal_notice(worker->context->journal, "Counters were not sampled on GPU %d while another kerntap recording "
+                       "sampled it. Run one at a time to get them.", worker->device);
+        worker->has_warned_of_rival = true;
+    }
+    return worker->claim_fds[1] >= 0;
+}
+
+static bool make_ready(struct worker *worker, struct problem *problem) {
+    struct worker_context *context = worker->context;
+    if (worker->session && session_is_enabled(worker->session))
+        return true;
+    pthread_mutex_lock(&context->lock);
+    if (!worker->session)
+        worker->session =
+            session_open(context->journal, worker->device, context->options->metrics, &context->last_metric_id, problem);
+    const bool is_ready = worker->session && session_enable(worker->session, worker->interval_ns, problem);
+    pthread_mutex_unlock(&context->lock);
+    return is_ready;
+}
+
+static void end_burst(struct worker *worker) {
+    const uint64_t now_ns = clock_monotonic_ns();
+    const double gap_ns = GAP_SHARE * (double)(now_ns - worker->started_ns) + MIN_GAP_NS;
+    const double stretch = 1 + INTERVAL_SPREAD * (erand48(worker->random) - 0.5);
+    worker->next_burst_ns = now_ns + (uint64_t)(gap_ns * (0.5 + erand48(worker->random)));
+    worker->burst_end = session_busy_count(worker->session) + BURST_SAMPLES;
+    worker->interval_ns = (uint64_t)((double)worker->context->options->interval_ns * stretch);
+    session_disable(worker->session); /* the only way to change the interval */
+}
+
+static bool take_turn(struct worker *worker, bool is_wanted, struct problem *problem) {
+    if (!make_ready(worker, problem))
+        return false;
+    const bool is_due = is_wanted && clock_monotonic_ns() >= worker->next_burst_ns;
+    if (!session_advance(worker->session, is_due, problem))
+        return false;
+    if (session_busy_count(worker->session) < worker->burst_end)
+        return true;
+    const bool is_drained = session_advance(worker->session, false, problem);
+    end_burst(worker);
+    return is_drained;
+}
+
+static void work(struct worker *worker, bool is_leased, bool is_wanted) {
+    struct problem problem;
+    if (worker->has_failed)
+        return;
+    const bool is_running = worker->session && session_is_enabled(worker->session);
+    if ((is_leased ? claim_device(worker) : is_running) && !take_turn(worker, is_wanted, &problem)) {
+        const bool is_late = worker->session && session_busy_count(worker->session);
+        journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.",
+                       is_late ? "stopped" : "were not sampled", worker->device, problem.text);
+        worker->has_failed = true;
+    }
+    if (!is_leased || worker->has_failed)
+        release_device(worker);
+}
+
+static void *worker_run(void *argument) {
+    struct worker *worker = argument;
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->is_stopping) {
+        const uint64_t now_ns = clock_monotonic_ns();
+        const size_t answerable = worker->waiting_count;
+        const bool is_leased = now_ns < worker->standby_until_ns, is_wanted = now_ns < worker->sample_until_ns;
+        pthread_mutex_unlock(&worker->lock);
+        work(worker, is_leased, is_wanted);
+        pthread_mutex_lock(&worker->lock);
+        if (answerable && is_wanted) /* setting up takes longer than a lease lasts */
+            worker->sample_until_ns = clock_monotonic_ns() + LEASE_SAMPLING_NS;
+        for (size_t i = 0; i < answerable; i++)
+            worker_answer(worker->context, &worker->waiting[i]);
+        worker->waiting_count -= answerable;
+        memmove(worker->waiting, worker->waiting + answerable, worker->waiting_count * sizeof *worker->waiting);
+        const bool has_news = worker->waiting_count || (!is_wanted && now_ns < worker->sample_until_ns);
+        const struct timespec deadline = clock_timespec(now_ns + (is_wanted ? 1 : 10) * TICK_NS);
+        if (!has_news && !worker->is_stopping)
+            pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline);
+    }
+    pthread_mutex_unlock(&worker->lock);
+    work(worker, false, false);
+    session_close(&worker->session);
+    return NULL;
+}
+
+struct worker *worker_start(struct worker_context *context, CUdevice device) {
+    struct worker *worker = malloc(sizeof *worker);
+    if (!worker)
+        return NULL;
+    const uint64_t now_ns = clock_monotonic_ns();
+    *worker = (struct worker){.context = context,
+                              .device = device,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
+                              .claim_fds = {-1, -1},
+                              .started_ns = now_ns,
+                              .burst_end = FIRST_BURST_SAMPLES,
+                              .interval_ns = context->options->interval_ns};
+    memcpy(worker->random, &now_ns, sizeof worker->random);
+    if (pthread_create(&worker->thread, NULL, worker_run, worker) == 0)
+        return worker;
+    free(worker);
+    return NULL;
+}
+
+void worker_lease(struct worker *worker, enum lease_kind kind, const struct socket_name *sender) {
+    pthread_mutex_lock(&worker->lock);
+    const uint64_t now_ns = clock_monotonic_ns();
+    const bool is_waiting = sender->size > sizeof(sa_family_t) && worker->waiting_count < MAX_WAITING;
+    if (is_waiting)
+        worker->waiting[worker->waiting_count++] = *sender;
+    if (is_waiting || now_ns >= (kind == LEASE_SAMPLE ? worker->sample_until_ns : worker->standby_until_ns))
+        pthread_cond_signal(&worker->changed);
+    worker->standby_until_ns = now_ns + LEASE_STANDBY_NS;
+    if (kind == LEASE_SAMPLE)
+        worker->sample_until_ns = now_ns + LEASE_SAMPLING_NS;
+    pthread_mutex_unlock(&worker->lock);
+}
+
+void workers_stop(struct worker *const *workers, int count) {
+    for (int i = 0; i < count; i++) {
+        if (!workers[i])
+            continue;
+        pthread_mutex_lock(&workers[i]->lock);
+        workers[i]->is_stopping = true;
+        pthread_cond_signal(&workers[i]->changed);
+        pthread_mutex_unlock(&workers[i]->lock);
+    }
+    for (int i = 0; i < count; i++) {
+        if (workers[i])
+            pthread_join(workers[i]->thread, NULL);
+        free(workers[i]);
+    }
+}

@@ -1,0 +1,94 @@
+#include "cuda/sampler_link.h"
+
+#include "cuda/activity.h"
+#include "cuda/calls.h"
+#include "cuda/options.h"
+#include "cuda/vendor/lease.h"
+#include "cuda/windows.h"
+#include "guest/guest.h"
+#include "guest/options.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    START_PATIENCE_MS = 3000
+};
+/* Sampling keeps a core busy, so it pauses when the program has launched nothing for this long. */
+#define IDLE_NS (2 * NS_PER_S)
+#define RENEWAL_NS (100 * NS_PER_MS)
+
+static struct {
+    const char *address;
+    struct device_uuid uuids[MAX_DEVICES];
+    _Atomic uint64_t claimed_devices, devices;
+    _Atomic uint64_t active_ns;
+    _Atomic bool is_paused;
+    uint32_t call_count;
+    uint64_t renewed_ns;
+} sampler;
+
+static bool send_lease(enum lease_kind kind, struct device_uuid uuid, bool waits) {
+    struct lease lease = {.kind = kind, .uuid = uuid};
+    memcpy(lease.cupti_path, nv.cupti_path, sizeof lease.cupti_path);
+    if (nv.cupti_version < CUPTI_VERSION_FOR_COUNTERS)
+        *lease.cupti_path = '\0';
+    const struct socket_name name = socket_name(sampler.address);
+    const struct timeval patience = {.tv_sec = START_PATIENCE_MS / 1000};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    /* Binding to no name has the kernel choose one. */
+    if (waits && (bind(fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) != 0 ||
+                  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0))
+        return false;
+    if (sendto(fd, &lease, sizeof lease, MSG_NOSIGNAL | (waits ? 0 : MSG_DONTWAIT),
+               (const struct sockaddr *)&name.address, name.size) < 0)
+        return errno == EAGAIN;
+    if (waits)
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, START_PATIENCE_MS);
+    return true;
+}
+
+void sampler_link_start(void) {
+    sampler.address = guest_option(SAMPLER_OPTION);
+    if (sampler.address && !send_lease(LEASE_WARM_UP, (struct device_uuid){""}, false)) {
+        journal_notice(guest_journal(), "Counters were not sampled: this process cannot reach the sampler, as happens on "
+                                        "another host or in a container. Put `kerntap record` in there too.");
+        sampler.address = NULL;
+    }
+}
+
+void sampler_link_add_device(CUdevice device) {
+    const uint64_t bit = UINT64_C(1) << device;
+    if (!sampler.address || !(guest_option_number(DEVICES_OPTION, UINT64_MAX) & bit) ||
+        atomic_fetch_or(&sampler.claimed_devices, bit) & bit)
+        return;
+    sampler.uuids[device] = device_uuid(device);
+    send_lease(windows_is_open() ? LEASE_SAMPLE : LEASE_STANDBY, sampler.uuids[device], true);
+    sampler.active_ns = clock_monotonic_ns();
+    sampler.devices |= bit;
+}
+
+void sampler_link_on_launch(void) {
+    if (atomic_load_explicit(&sampler.is_paused, memory_order_relaxed) && atomic_exchange(&sampler.is_paused, false))
+        guest_wake();
+}
+
+void sampler_link_renew(void) {
+    static enum lease_kind last_kind;
+    const uint64_t now_ns = clock_monotonic_ns(), devices = sampler.devices;
+    const uint32_t call_count = calls_count();
+    if (call_count != sampler.call_count || activity_is_busy())
+        sampler.active_ns = now_ns;
+    sampler.call_count = call_count;
+    const bool is_wanted = (windows_is_open() || activity_is_busy()) && now_ns < sampler.active_ns + IDLE_NS;
+    const enum lease_kind kind = is_wanted ? LEASE_SAMPLE : LEASE_STANDBY;
+    sampler.is_paused = devices && !is_wanted;
+    if (kind == last_kind && now_ns < sampler.renewed_ns + RENEWAL_NS)
+        return;
+    last_kind = kind;
+    sampler.renewed_ns = now_ns;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        if (devices >> device & 1)
+            send_lease(kind, sampler.uuids[device], false);
+}

@@ -1,0 +1,13 @@
+/* The collector's side of vendor/lease.h. Without a sampler, all of these do nothing. No descriptor is kept open. */
+#pragma once
+
+#include "cuda/vendor/api.h"
+
+/* Lets the sampler load its libraries while CUDA starts here. */
+void sampler_link_start(void);
+/* For a new context. It waits a moment, so that the first kernels are sampled too. */
+void sampler_link_add_device(CUdevice device);
+/* For every traced launch: wakes the sampler after a pause. It takes no lock. */
+void sampler_link_on_launch(void);
+/* For the guest's thread. */
+void sampler_link_renew(void);
