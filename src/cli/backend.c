@@ -4,6 +4,7 @@
 
 const struct backend *const backends[] = {
     &origin_backend,
+    &cuda_backend,
     &rocm_backend,
     &cpu_backend,
     NULL,

@@ -51,6 +51,7 @@ struct backend {
 };
 
 extern const struct backend origin_backend;
+extern const struct backend cuda_backend;
 extern const struct backend rocm_backend;
 extern const struct backend cpu_backend;
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cuda/activity.h"
 #include "cuda/options.h"
+#include "cuda/pc_sampling.h"
 #include "guest/guest.h"
 #include "guest/memo.h"
 #include "guest/options.h"
@@ -41,6 +42,7 @@ uint32_t windows_latest(void) {
 /* Launch callbacks see a window for at least as long as CUPTI traces it. */
 static void switch_window(bool is_open) {
     struct problem problem;
+    pc_sampling_drain();
     if (is_open) {
         windows.latest++;
         windows.is_open = true;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum {
+    ACTIVE_CYCLES = 0, /* the first of ALWAYS_SAMPLED */
     /* The image takes about 40 KB for each sample, and what does not fit is lost. */
     IMAGE_SAMPLES = 2000,
     HARDWARE_BUFFER_BYTES = 128 << 20,
@@ -22,7 +23,6 @@ struct session {
     CUdevice device;
     struct buffer availability, image;
     struct plan *plan;
-    size_t activity_index; /* of sm_active_cycles among the metrics */
     CUpti_PmSampling_Object *object;
     uint64_t interval_ns;
     bool is_sampling, is_first_sample;
@@ -49,10 +49,8 @@ static bool make_plan(struct session *session, const char *metrics, struct probl
         return false;
     struct plan *plan = session->plan =
         plan_start(&(struct chip){chip, CUPTI_PROFILER_TYPE_PM_SAMPLING, session->availability.data}, problem);
-    const struct planned_metric *activity = plan ? plan_add(plan, "sm_active_cycles", problem) : NULL;
-    if (!activity || !plan_add(plan, "sm_elapsed_cycles", problem))
+    if (!plan || !plan_add_list(plan, ALWAYS_SAMPLED, problem))
         return false;
-    session->activity_index = (size_t)(activity - plan->metrics);
     if (!plan_add_list(plan, metrics, problem))
         journal_notice(session->journal, "A metric is left out on GPU %d: %s.", session->device, problem->text);
     plan_add_list(plan, "pcie_read_bytes pcie_write_bytes", problem);
@@ -81,7 +79,7 @@ void session_close(struct session **session) {
     if (!*session)
         return;
     session_disable(*session);
-    plan_free(&(*session)->plan);
+    plan_close(&(*session)->plan);
     buffer_free(&(*session)->availability);
     buffer_free(&(*session)->image);
     free(*session);
@@ -154,7 +152,7 @@ static void save_idle(struct session *session) {
 
 /* Idle time may be most of a run, so its samples are joined. Counts add up, and rates average. */
 static void save_sample(struct session *session, struct sample_row row) {
-    const bool is_idle = row.values.items[session->activity_index] == 0;
+    const bool is_idle = row.values.items[ACTIVE_CYCLES] == 0;
     struct sample_row *idle = &session->idle;
     session->busy_count += !is_idle;
     if (!is_idle || row.start_ns != idle->start_ns + idle->duration_ns || session->idle_count == IDLE_SAMPLES_IN_A_ROW)
@@ -191,7 +189,7 @@ static bool read_sample(struct session *session, size_t index, struct problem *p
     for (size_t i = 0; i < session->plan->metric_count; i++)
         if (isnan(values[i]) && session->plan->metrics[i].is_rate)
             values[i] = 0; /* a ratio of nothing, such as the hit rate of an unused cache */
-    const bool is_busy = values[session->activity_index] > 0;
+    const bool is_busy = values[ACTIVE_CYCLES] > 0;
     if (is_busy && session->busy_count % PEAK_PERIOD_SAMPLES == 0)
         plan_record_peaks(session->plan, session->journal, &session->image, index);
     session->sample_count++;

@@ -1,0 +1,13 @@
+/* Between the files of the NVIDIA back end, which are built only where CUPTI's headers are. */
+#pragma once
+
+#include "cli/backend.h"
+
+#define CUDA_COLLECTOR "libkerntap-cuda.so"
+
+void cuda_diagnose(GArray *checks);
+/* Refuses metrics and events that this machine's GPUs, or without any all chips, cannot collect. Either list may be
+ * NULL. The vendor's libraries are loaded in a child, so this process stays fit to fork. */
+bool cuda_check_names(char *const *metrics, char *const *events, bool is_sampled, GError **error);
+/* The chips of this machine's GPUs, each once; often none. It starts the driver, and needs CUPTI loaded. */
+GPtrArray *cuda_local_chips(void);

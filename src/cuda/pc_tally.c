@@ -1,0 +1,81 @@
+#include "cuda/pc_tally.h"
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "cuda/modules.h"
+
+#include <string.h>
+
+enum {
+    MAX_PLACES = 1 << 19,
+    MAX_FUNCTION_BYTES = 8 << 20
+};
+
+struct place {
+    uint64_t function;
+    uint32_t offset, reason;
+};
+
+static struct {
+    struct intern reasons, functions, places;
+    uint64_t forgotten_function_count, lost_count;
+    struct buffer counts; /* uint64_t, by place */
+    struct buffer key;
+} tally;
+
+uint32_t pc_tally_reason(struct journal *journal, const char *name) {
+    static const char mark[] = "_issue_stalled_";
+    const char *reason = strstr(name, mark);
+    if (!reason || strstr(name, "_not_issued"))
+        return 0;
+    reason += strlen(mark);
+    bool is_new;
+    const uint32_t id = intern_add(&tally.reasons, reason, strlen(reason), &is_new);
+    if (id && is_new)
+        JOURNAL_ADD(journal, stall_reason, .id = id, .name = reason);
+    return id;
+}
+
+static uint64_t find_function(struct journal *journal, const CUpti_PCSamplingPCData *instruction) {
+    const char *name = instruction->functionName ?: "";
+    const uint64_t checksum = instruction->cubinCrc;
+    if (intern_size_bytes(&tally.functions) > MAX_FUNCTION_BYTES) {
+        tally.forgotten_function_count += tally.functions.count;
+        intern_free(&tally.functions);
+    }
+    buffer_clear(&tally.key);
+    buffer_append(&tally.key, &checksum, sizeof checksum);
+    buffer_append(&tally.key, name, strlen(name));
+    bool is_new;
+    const uint32_t number = tally.key.failed ? 0 : intern_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
+    const uint64_t id = number ? tally.forgotten_function_count + number : 0;
+    if (id && is_new)
+        JOURNAL_ADD(journal, pc_function, .id = id, .code_object = modules_find(checksum), .name = name);
+    return id;
+}
+
+void pc_tally_add(struct journal *journal, const CUpti_PCSamplingPCData *instruction, uint32_t reason, uint64_t count) {
+    if (tally.places.count == MAX_PLACES)
+        pc_tally_save(journal);
+    const struct place place = {find_function(journal, instruction), (uint32_t)instruction->pcOffset, reason};
+    const uint32_t number = place.function ? intern_add(&tally.places, &place, sizeof place, NULL) : 0;
+    if (number > tally.counts.size / sizeof count)
+        buffer_append(&tally.counts, &(uint64_t){0}, sizeof count);
+    if (number && number <= tally.counts.size / sizeof count)
+        ((uint64_t *)tally.counts.data)[number - 1] += count;
+    else
+        tally.lost_count += count;
+}
+
+void pc_tally_save(struct journal *journal) {
+    const uint64_t now_ns = clock_recording_ns(), *counts = (const uint64_t *)tally.counts.data;
+    for (uint32_t i = 0; i < tally.counts.size / sizeof *counts; i++) {
+        const struct place *place = intern_key(&tally.places, i + 1);
+        JOURNAL_ADD(journal, pc_sample, now_ns, place->function, place->offset, place->reason, counts[i]);
+    }
+    if (tally.lost_count)
+        JOURNAL_ADD(journal, loss, .what = "PC samples", .count = tally.lost_count, .cause = "out of memory");
+    tally.lost_count = 0;
+    intern_free(&tally.places);
+    buffer_clear(&tally.counts);
+}

@@ -1,0 +1,263 @@
+// Programs whose profiles are known, for check.py: `scenarios NAME`. Each prints "ok" when CUDA saw no error.
+#include <cuda.h>
+#include <cuda_profiler_api.h>
+#include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#define KERNEL(name)                                                                                                   \
+    extern "C" __global__ void name(int rounds) {                                                                      \
+        double x = threadIdx.x;                                                                                        \
+        for (int i = 0; i < rounds; i++)                                                                               \
+            x = fma(x, 0.5, 1.0);                                                                                      \
+        sink = x;                                                                                                      \
+    }
+__device__ double sink;
+KERNEL(first)
+KERNEL(second)
+KERNEL(third)
+KERNEL(by_driver)
+KERNEL(by_ex)
+KERNEL(cooperative)
+KERNEL(per_thread)
+KERNEL(in_graph)
+
+extern "C" __global__ void hung() {
+    while (*(volatile double *)&sink != -1) {
+    }
+}
+
+extern "C" __global__ void uneven() {
+    double x = threadIdx.x;
+    for (unsigned i = 0; i < 100 * (blockIdx.x + 1); i++)
+        x = fma(x, 0.5, 1.0);
+    sink = x;
+}
+
+template <typename Body> static cudaGraph_t capture(cudaStream_t stream, Body body) {
+    cudaGraph_t graph;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    body();
+    cudaStreamEndCapture(stream, &graph);
+    return graph;
+}
+
+static cudaStream_t new_stream() {
+    cudaStream_t stream;
+    cudaStreamCreate(&stream);
+    return stream;
+}
+
+static cudaGraphExec_t instantiate(cudaGraph_t graph) {
+    cudaGraphExec_t exec;
+    cudaGraphInstantiate(&exec, graph, 0);
+    cudaGraphDestroy(graph);
+    return exec;
+}
+
+static void kinds() {
+    int rounds = 10;
+    void *arguments[] = {&rounds}, *memory;
+    cudaStream_t stream = new_stream();
+    first<<<dim3(3, 2), 64, 128>>>(rounds);
+    CUfunction function;
+    cudaGetFuncBySymbol(&function, (void *)by_driver);
+    cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, arguments, nullptr);
+    const cudaLaunchConfig_t config = {1, 32, 0, stream};
+    cudaLaunchKernelEx(&config, by_ex, rounds);
+    cudaLaunchCooperativeKernel((void *)cooperative, 1, 32, arguments, 0, stream);
+    per_thread<<<1, 32, 0, cudaStreamPerThread>>>(rounds);
+    cudaGraphExec_t exec = instantiate(capture(stream, [&] { in_graph<<<1, 32, 0, stream>>>(rounds); }));
+    for (int i = 0; i < 5; i++)
+        cudaGraphLaunch(exec, stream);
+    static char host[1 << 20];
+    cudaMalloc(&memory, sizeof host);
+    cudaMemset(memory, 1, sizeof host);
+    cudaMemcpy(host, memory, sizeof host, cudaMemcpyDeviceToHost);
+    cudaDeviceSynchronize();
+    cudaDeviceReset();
+    second<<<1, 32>>>(rounds);
+}
+
+// Two contexts with two threads each: 26 launches in each context.
+static void contexts() {
+    cuInit(0);
+    CUcontext made[2];
+    std::vector<std::thread> threads;
+    for (CUcontext &context : made) {
+#if CUDA_VERSION >= 13000
+        cuCtxCreate(&context, nullptr, 0, 0);
+#else
+        cuCtxCreate(&context, 0, 0);
+#endif
+        for (int i = 0; i < 2; i++)
+            threads.emplace_back([context, i] {
+                cuCtxSetCurrent(context);
+                cudaStream_t stream = new_stream();
+                for (int j = 0; j < 13; j++)
+                    (i ? second : first)<<<132, 32, 0, stream>>>(i ? 200 : 100);
+                cudaStreamSynchronize(stream);
+            });
+    }
+    for (std::thread &thread : threads)
+        thread.join();
+    cuCtxDestroy(made[0]);
+}
+
+static void children() {
+    if (fork() == 0) {
+        first<<<1, 32>>>(10);
+        _exit(cudaDeviceSynchronize());
+    }
+    second<<<1, 32>>>(10);
+    cudaDeviceSynchronize();
+    if (fork() == 0)
+        exit(0);
+    while (wait(nullptr) > 0) {
+    }
+    execl("/proc/self/exe", "scenarios", "uneven", nullptr);
+}
+
+static void hang() {
+    for (int i = 0; i < 2000; i++)
+        first<<<1, 32>>>(10);
+    hung<<<1, 1>>>();
+    for (int i = 0; i < 5; i++)
+        first<<<1, 32>>>(10);
+    sleep(1);
+    raise(SIGKILL);
+}
+
+static void killed() {
+    for (int i = 0; i < 1500; i++) {
+        first<<<1, 32>>>(10);
+        usleep(1000);
+    }
+    raise(SIGKILL);
+}
+
+static cudaGraph_t ranged_graph(cudaStream_t stream, const char *last_name) {
+    return capture(stream, [&] {
+        const char *names[] = {"one", "two", last_name};
+        for (int i = 0; i < 3; i++) {
+            nvtxRangePushA(names[i]);
+            (i == 0 ? first : i == 1 ? second : third)<<<i + 1, 32, 0, stream>>>(100 * (i + 1));
+            nvtxRangePop();
+        }
+    });
+}
+
+static void graphs() {
+    cudaStream_t stream = new_stream();
+    cudaGraph_t original = ranged_graph(stream, "three"), clone;
+    cudaGraphClone(&clone, original);
+    cudaGraphDestroy(original);
+    cudaGraphExec_t exec = instantiate(clone);
+    for (int i = 0; i < 100; i++)
+        cudaGraphLaunch(exec, stream);
+    cudaGraphExecUpdateResultInfo result;
+    cudaGraphExecUpdate(exec, ranged_graph(stream, "updated"), &result);
+    for (int i = 0; i < 7; i++)
+        cudaGraphLaunch(exec, stream);
+    cudaGraphExecDestroy(exec);
+}
+
+// A graph with two branches, whose kernels do 100 FMAs for each block that they have.
+static void branches() {
+    cudaStream_t stream = new_stream(), side = new_stream();
+    cudaEvent_t fork, join;
+    cudaEventCreate(&fork);
+    cudaEventCreate(&join);
+    cudaGraphExec_t exec = instantiate(capture(stream, [&] {
+        first<<<1, 32, 0, stream>>>(100);
+        cudaEventRecord(fork, stream);
+        cudaStreamWaitEvent(side, fork);
+        second<<<2, 32, 0, side>>>(100);
+        third<<<3, 32, 0, stream>>>(100);
+        by_ex<<<4, 32, 0, side>>>(100);
+        cudaEventRecord(join, side);
+        cudaStreamWaitEvent(stream, join);
+        in_graph<<<5, 32, 0, stream>>>(100);
+    }));
+    for (int i = 0; i < 6; i++) {
+        cudaGraphLaunch(exec, stream);
+        by_driver<<<6, 32, 0, stream>>>(100);
+    }
+}
+
+static void print_memory() {
+    long pages = 0;
+    size_t free_bytes, total_bytes;
+    FILE *file = fopen("/proc/self/statm", "r");
+    if (fscanf(file, "%*d %ld", &pages) == 1 && cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess)
+        printf("memory %ld %zu\n", pages * getpagesize(), total_bytes - free_bytes);
+    fclose(file);
+}
+
+// 100 windows with 300 kernels in each, and as many outside.
+static void windows() {
+    cudaStream_t stream = new_stream();
+    cudaGraphExec_t exec = instantiate(ranged_graph(stream, "three"));
+    for (int window = 0; window < 100; window++) {
+        for (int i = 0; i < 200; i++) {
+            if (i == 100)
+                cudaProfilerStart();
+            cudaGraphLaunch(exec, stream);
+        }
+        cudaProfilerStop();
+        usleep(20000);
+        if (window == 29 || window == 99)
+            print_memory();
+    }
+}
+
+static void churn() {
+    cudaStream_t stream = new_stream();
+    for (int i = 1; i <= 60000; i++) {
+        cudaGraphExec_t exec = instantiate(ranged_graph(stream, "three"));
+        cudaGraphLaunch(exec, stream);
+        cudaGraphExecDestroy(exec);
+        if (i % 30000 == 0)
+            print_memory();
+    }
+}
+
+// A graph of 1,000 kernels, replayed until $KERNELS have run.
+static void marathon() {
+    cudaStream_t stream = new_stream();
+    cudaGraphExec_t exec = instantiate(capture(stream, [&] {
+        for (int i = 0; i < 1000; i++)
+            (i % 2 ? first : second)<<<1, 32, 0, stream>>>(0);
+    }));
+    const long replays = atol(getenv("KERNELS") ?: "1000000") / 1000;
+    for (long i = 1; i <= replays; i++) {
+        cudaGraphLaunch(exec, stream);
+        if (i % (replays / 10) == 0)
+            print_memory();
+    }
+}
+
+int main(int argc, char **argv) {
+    const struct {
+        const char *name;
+        void (*run)();
+    } scenarios[] = {{"kinds", kinds},       {"contexts", contexts}, {"children", children},
+                     {"hang", hang},         {"killed", killed},     {"graphs", graphs},
+                     {"branches", branches}, {"windows", windows},   {"churn", churn},
+                     {"marathon", marathon}, {"uneven", [] { uneven<<<132, 32>>>(); }}};
+    for (const auto &scenario : scenarios) {
+        if (argc != 2 || strcmp(argv[1], scenario.name) != 0)
+            continue;
+        scenario.run();
+        const cudaError_t status = cudaDeviceSynchronize() ?: cudaGetLastError();
+        puts(status == cudaSuccess ? "ok" : cudaGetErrorName(status));
+        return status != cudaSuccess;
+    }
+    return 2;
+}
