@@ -48,7 +48,8 @@ static struct {
 
 static const GOptionEntry entries[] = {
     TEXT_OPTION("counters", counters, "NVIDIA: how to read hardware counters (sampled)", "sampled|exact|replay|off"),
-    LIST_OPTION("metrics", metrics, "NVIDIA: collect these in place of the default set; see `kerntap metrics`", "NAME,…"),
+    LIST_OPTION("metrics", metrics, "NVIDIA: collect these in place of the default set; see `kerntap metrics`",
+                "NAME,…"),
     LIST_OPTION("set", sets, "NVIDIA: default, memory, compute, occupancy, stalls, roofline or full", "NAME,…"),
     LIST_OPTION("events", events, "NVIDIA: count events such as inst_executed for each launch, by hardware unit",
                 "NAME,…"),
@@ -101,7 +102,9 @@ static bool read_mode(bool needs_exact, GError **error) {
         chosen.mode = MODE_EXACT;
     if (needs_exact && !is_exact())
         return FAIL(error, "%s needs --counters exact or replay",
-                    given.events ? "--events" : given.per_site ? "--per-site" : "this --set");
+                    given.events     ? "--events"
+                    : given.per_site ? "--per-site"
+                                     : "this --set");
     if (given.interval && chosen.mode != MODE_SAMPLED && !given.wants_pc_sampling)
         return FAIL(error, "--interval is for sampled counters and --pc-sampling, not --counters %s",
                     mode_names[chosen.mode]);
@@ -206,7 +209,8 @@ static void take_variable(struct run *run, const char *name, const char *collect
 static void prepare(struct run *run) {
     g_autofree char *collector = backend_find_library(CUDA_COLLECTOR);
     if (!collector) {
-        journal_notice(run->journal, "NVIDIA kernels are not recorded: " CUDA_COLLECTOR " is missing. Install kerntap again.");
+        journal_notice(run->journal,
+                       "NVIDIA kernels are not recorded: " CUDA_COLLECTOR " is missing. Install kerntap again.");
         return;
     }
     take_variable(run, "CUDA_INJECTION64_PATH", collector);

@@ -21,7 +21,8 @@ static bool try_sampling(CUdevice device, struct problem *problem) {
         return PROBLEM(problem, "cannot write a trial recording in %s. Set TMPDIR", g_get_tmp_dir());
     uint64_t last_metric_id = 0;
     struct session *session = session_open(journal, device, "default", &last_metric_id, problem);
-    bool works = session && session_enable(session, TRIAL_INTERVAL_NS, problem) && session_advance(session, true, problem);
+    bool works =
+        session && session_enable(session, TRIAL_INTERVAL_NS, problem) && session_advance(session, true, problem);
     g_usleep(works ? TRIAL_US : 0);
     works = works && session_advance(session, false, problem);
     session_close(&session);
@@ -55,8 +56,8 @@ static void check_device(GArray *checks, CUdevice device) {
 
 void cuda_diagnose(GArray *checks) {
     g_autofree char *collector = backend_find_library(CUDA_COLLECTOR);
-    checks_add(checks, "NVIDIA collector", collector ? CHECK_OK : CHECK_FAILED, collector ?: CUDA_COLLECTOR " is missing",
-               collector ? NULL : "Install kerntap again");
+    checks_add(checks, "NVIDIA collector", collector ? CHECK_OK : CHECK_FAILED,
+               collector ?: CUDA_COLLECTOR " is missing", collector ? NULL : "Install kerntap again");
     unsetenv("CUDA_INJECTION64_PATH");
     struct problem problem;
     int count = 0;
@@ -75,7 +76,8 @@ void cuda_diagnose(GArray *checks) {
         add_failure(checks, "CUPTI", &problem);
         return;
     }
-    g_autofree char *cupti = g_strdup_printf("%s, %s; a program's own copy comes first", nv.cupti_release, nv.cupti_path);
+    g_autofree char *cupti =
+        g_strdup_printf("%s, %s; a program's own copy comes first", nv.cupti_release, nv.cupti_path);
     checks_add(checks, "CUPTI", CHECK_OK, cupti, NULL);
     for (int device = 0; device < count; device++)
         check_device(checks, device);

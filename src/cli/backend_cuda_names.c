@@ -68,7 +68,8 @@ static void suggest_metrics(const struct plan *plan, const char *typed, struct p
         const struct names list = catalogue_list(plan->catalogue, type);
         struct metric_facts facts;
         g_autofree char *first = list.count ? g_strconcat(list.items[0], suffix, NULL) : NULL;
-        const char *valid = first && catalogue_describe(plan->catalogue, first, &facts) ? suffix : catalogue_usual_suffix(type);
+        const char *valid =
+            first && catalogue_describe(plan->catalogue, first, &facts) ? suffix : catalogue_usual_suffix(type);
         for (size_t i = 0; i < list.count; i++)
             g_ptr_array_add(names, g_strconcat(list.items[i], valid, NULL));
     }

@@ -25,4 +25,5 @@ static int refuse(UNUSED GOptionContext *context, UNUSED char ***arguments, GErr
     return EXIT_ERROR;
 }
 
-const struct command metrics_command = {"metrics", "", "List NVIDIA's hardware counters (not in this build)", "", refuse};
+const struct command metrics_command = {"metrics", "", "List NVIDIA's hardware counters (not in this build)", "",
+                                        refuse};

@@ -59,7 +59,8 @@ static void lend_buffer(uint8_t **data, size_t *size, size_t *max_records) {
         if (buffer->state != BUFFER_FREE ||
             !atomic_compare_exchange_strong(&buffer->state, &(enum buffer_state){BUFFER_FREE}, BUFFER_CLAIMED))
             continue;
-        void *memory = buffer->data ?: mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *memory =
+            buffer->data ?: mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
             buffer->state = BUFFER_FREE;
             break;
@@ -169,7 +170,8 @@ static void look_inside(struct record_buffer *buffer) {
 }
 
 static int compare_ages(const void *left, const void *right) {
-    const uint64_t a = (*(struct record_buffer *const *)left)->lent_ns, b = (*(struct record_buffer *const *)right)->lent_ns;
+    const uint64_t a = (*(struct record_buffer *const *)left)->lent_ns,
+                   b = (*(struct record_buffer *const *)right)->lent_ns;
     return (a > b) - (a < b);
 }
 

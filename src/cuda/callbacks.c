@@ -18,7 +18,8 @@ enum {
     MAX_CALLBACK_ID = 2048
 };
 
-/* By the start of their names, which covers every version and per-thread form in any release. The first match counts. */
+/* By the start of their names, which covers every version and per-thread form in any release. The first match counts.
+ */
 static const struct {
     const char *prefix;
     enum call_role role;

@@ -75,7 +75,8 @@ void calls_add(const struct call *call) {
     const uint32_t position = take_position(&rings->last_call) ?: take_position(&rings->last_call);
     /* Two threads share a bucket only when their correlation numbers lie a whole ring apart. */
     _Atomic uint32_t *bucket = &rings->buckets[call->correlation % CALL_SLOTS];
-    slot_write(&rings->calls[position % CALL_SLOTS], position, atomic_load_explicit(bucket, memory_order_relaxed), call);
+    slot_write(&rings->calls[position % CALL_SLOTS], position, atomic_load_explicit(bucket, memory_order_relaxed),
+               call);
     atomic_store_explicit(bucket, position, memory_order_release);
 }
 
@@ -124,5 +125,6 @@ void calls_collect_waits(struct journal *journal) {
             lost++;
     }
     if (lost)
-        JOURNAL_ADD(journal, loss, .what = "waits", .count = lost, .cause = "they came faster than they could be saved");
+        JOURNAL_ADD(journal, loss, .what = "waits", .count = lost,
+                    .cause = "they came faster than they could be saved");
 }

@@ -32,7 +32,7 @@ static void collect(bool last) {
     activity_collect(journal, last);
     calls_collect_waits(journal);
     origin_collect(journal, last);
-    launches_collect(last, expected_kernels);
+    launches_collect(expected_kernels);
     graphs_forget(activity_settled_ns() - GRAPH_GRACE_NS);
     if (last)
         windows_finish();
@@ -57,7 +57,8 @@ static bool start_tracing(struct journal *journal, struct problem *problem) {
     return callbacks_enable(problem) && windows_start(journal, problem);
 }
 
-/* The driver calls this from cuInit. A child of fork cannot use CUDA once its parent has, so there is no second call. */
+/* The driver calls this from cuInit. A child of fork cannot use CUDA once its parent has, so there is no second call.
+ */
 EXPORT int InitializeInjection(void) {
     KEEP_ERRNO;
     static atomic_flag was_called = ATOMIC_FLAG_INIT;

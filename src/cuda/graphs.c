@@ -86,7 +86,7 @@ static void replace_version(uint32_t id, uint32_t source_id) {
     if (old)
         old->until_ns = now_ns;
     struct graph *new = source_id && (source || old) ? add_version(id, now_ns) : NULL;
-    if (new && source)
+    if (new &&source)
         buffer_append(&new->origins, source->origins.data, source->origins.size);
     pthread_mutex_unlock(&graphs.lock);
 }

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "cuda/calls.h"
-#include "cuda/exact/timings.h"
 #include "cuda/graphs.h"
 #include "cuda/shapes.h"
 #include "cuda/windows.h"
+#include "guest/memo.h"
 
 #include <string.h>
 
@@ -143,13 +143,26 @@ static struct call find_call(const struct work *work) {
     return call;
 }
 
+/* Under the number of a measured launch, the range profiler runs kernels of its own, copies memory to restore it, and
+ * repeats the kernel for each pass. */
+static bool is_profilers_own(const struct work *work) {
+    static struct memo seen;
+    if (work->kind != KIND_KERNEL)
+        return !work->graph_node;
+    const uint64_t key = memo_mix(memo_mix(0, work->correlation), work->graph_node);
+    if (strcmp(work->name, "WaitNs") == 0 || strncmp(work->name, "tools_mem", 9) == 0 || memo_get(&seen, key))
+        return true;
+    memo_put(&seen, key, true);
+    return false;
+}
+
 void launches_add(const CUpti_Activity *record) {
     if (!launches_record_size(record->kind))
         return;
     const struct work work = read_record(record);
     const struct call call = find_call(&work);
     const bool is_serialised = call.is_measured || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-    if (is_serialised && strcmp(work.name, "WaitNs") == 0) /* the range profiler's own kernel */
+    if (call.is_measured && is_profilers_own(&work))
         return;
     const bool is_timed = work.start_ns && work.end_ns >= work.start_ns;
     launches.last_start_ns = is_timed ? work.start_ns : call.time_ns ?: launches.last_start_ns ?: clock_recording_ns();
@@ -169,7 +182,7 @@ void launches_add(const CUpti_Activity *record) {
                                    .window = call.window};
     if (!row.shape)
         launches.unsaved_count++;
-    else if (!(call.is_measured && work.kind == KIND_KERNEL && !is_timed && timings_hold(&row)))
+    else
         launches.batch[launches.batch_count++] = row;
     if (launches.batch_count == BATCH_ROWS)
         save_batch();
@@ -186,9 +199,8 @@ static void report_loss(uint64_t *count, const char *what, const char *cause) {
     *count = 0;
 }
 
-void launches_collect(bool last, uint64_t expected_kernels) {
+void launches_collect(uint64_t expected_kernels) {
     save_batch();
-    timings_collect(launches.journal, last);
     const uint64_t known = launches.plain_kernel_count + launches.dropped_count;
     uint64_t missing = expected_kernels > known ? expected_kernels - known : 0;
     launches.dropped_count += missing;
@@ -211,8 +223,9 @@ void launches_add_unfinished(const CUpti_Activity *record) {
         return;
     if (i == waiting->count) {
         waiting->items[waiting->count++].context = work.shape.context;
-        waiting->items[i].row = (struct pending_row){clock_recording_ns(), shapes_stream(work.shape.context, work.stream),
-                                                     shapes_find(launches.journal, work.name, work.kind, work.shape), 0};
+        waiting->items[i].row =
+            (struct pending_row){clock_recording_ns(), shapes_stream(work.shape.context, work.stream),
+                                 shapes_find(launches.journal, work.name, work.kind, work.shape), 0};
     }
     waiting->items[i].row.count++;
 }

@@ -10,7 +10,7 @@ void launches_add(const CUpti_Activity *record);
 void launches_count_dropped(uint64_t count);
 /* Moves the rows so far into the journal. `expected_kernels` have been launched outside graphs, and should all have had
  * a record by now; 0 skips that check. */
-void launches_collect(bool last, uint64_t expected_kernels);
+void launches_collect(uint64_t expected_kernels);
 
 /* List all unfinished records, oldest first, and then report: the changes become `pending` rows. */
 void launches_add_unfinished(const CUpti_Activity *record);

@@ -68,7 +68,7 @@ static bool choose_reasons(struct sampled_context *context, struct problem *prob
                    (&(CUpti_PCSamplingGetNumStallReasonsParams){CUpti_PCSamplingGetNumStallReasonsParamsSize, NULL,
                                                                 context->handle, &count})))
         return false;
-    CUpti_PCSamplingGetStallReasonsParams list = {CUpti_PCSamplingGetStallReasonsParamsSize,  NULL,    context->handle,
+    CUpti_PCSamplingGetStallReasonsParams list = {CUpti_PCSamplingGetStallReasonsParamsSize, NULL,    context->handle,
                                                   count < MAX_REASONS ? count : MAX_REASONS, indexes, names};
     if (!TRY_CUPTI(problem, cuptiPCSamplingGetStallReasons, &list))
         return false;
@@ -83,7 +83,10 @@ static bool configure(struct sampled_context *context, struct problem *problem) 
         return false;
     if (!prepare_buffer(&context->lent, context->reason_count) || !prepare_buffer(&context->own, context->reason_count))
         return PROBLEM(problem, "out of memory");
-#define ATTRIBUTE(type, ...) {CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_##type, .attributeData = {__VA_ARGS__}}
+#define ATTRIBUTE(type, ...)                                                                                           \
+    {                                                                                                                  \
+        CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_##type, .attributeData = { __VA_ARGS__ }                             \
+    }
     CUpti_PCSamplingConfigurationInfo attributes[] = {
         ATTRIBUTE(SAMPLING_PERIOD, .samplingPeriodData = {sampling.period}),
         ATTRIBUTE(STALL_REASON, .stallReasonData = {context->reason_count, context->reason_indexes}),

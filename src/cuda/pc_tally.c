@@ -47,7 +47,8 @@ static uint64_t find_function(struct journal *journal, const CUpti_PCSamplingPCD
     buffer_append(&tally.key, &checksum, sizeof checksum);
     buffer_append(&tally.key, name, strlen(name));
     bool is_new;
-    const uint32_t number = tally.key.failed ? 0 : intern_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
+    const uint32_t number =
+        tally.key.failed ? 0 : intern_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
     const uint64_t id = number ? tally.forgotten_function_count + number : 0;
     if (id && is_new)
         JOURNAL_ADD(journal, pc_function, .id = id, .code_object = modules_find(checksum), .name = name);

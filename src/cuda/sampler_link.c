@@ -52,8 +52,9 @@ static bool send_lease(enum lease_kind kind, struct device_uuid uuid, bool waits
 void sampler_link_start(void) {
     sampler.address = guest_option(SAMPLER_OPTION);
     if (sampler.address && !send_lease(LEASE_WARM_UP, (struct device_uuid){""}, false)) {
-        journal_notice(guest_journal(), "Counters were not sampled: this process cannot reach the sampler, as happens on "
-                                        "another host or in a container. Put `kerntap record` in there too.");
+        journal_notice(guest_journal(),
+                       "Counters were not sampled: this process cannot reach the sampler, as happens on "
+                       "another host or in a container. Put `kerntap record` in there too.");
         sampler.address = NULL;
     }
 }

@@ -123,7 +123,8 @@ bool windows_start(struct journal *journal, struct problem *problem) {
         return windows.is_open = activity_switch(true, problem);
 
     char duty[32];
-    snprintf(duty, sizeof duty, "%u.%06u", (unsigned)(windows.duty_ppm / MILLION), (unsigned)(windows.duty_ppm % MILLION));
+    snprintf(duty, sizeof duty, "%u.%06u", (unsigned)(windows.duty_ppm / MILLION),
+             (unsigned)(windows.duty_ppm % MILLION));
     if (windows.duty_ppm)
         JOURNAL_ADD(journal, setting, .name = "duty", .value = duty);
     JOURNAL_ADD(journal, window, .time_ns = clock_recording_ns());

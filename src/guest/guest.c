@@ -38,7 +38,7 @@ struct journal *guest_journal(void) {
 }
 
 /* Not through stdio, whose lock and buffer are the program's. A closed pipe must not raise SIGPIPE in the program. */
-static void say(const char *text) {
+void guest_say(const char *text) {
     char line[1100];
     const int length = snprintf(line, sizeof line, "kerntap: %.1024s\n", text);
     for (int i = 0; i < length - 1; i++)
@@ -57,7 +57,7 @@ void guest_warn(const char *format, ...) {
     va_end(arguments);
     if (guest_journal())
         journal_notice(guest_journal(), "%s", text);
-    say(text);
+    guest_say(text);
 }
 
 static void warn_unwritable(const char *folder, int status) {

@@ -30,5 +30,7 @@ struct journal *guest_journal(void);
 int guest_start_thread(const char *name, void *(*run)(void *), void *argument);
 /* Makes the thread collect now. It never blocks, and is safe in a signal handler. */
 void guest_wake(void);
+/* One line on stderr. */
+void guest_say(const char *text);
 /* Records a warning and says it on stderr. */
 void guest_warn(const char *format, ...) PRINTF(1);

@@ -57,8 +57,10 @@ static struct worker *find_worker(struct service *service, const char *uuid) {
         return service->workers[device];
     }
     if (service->device_count && !service->has_warned_of_stranger)
-        journal_notice(service->context.journal, "Counters were not sampled on %s: the sampler cannot see that GPU, as "
-                       "happens under MIG. Try --counters exact.", uuid);
+        journal_notice(service->context.journal,
+                       "Counters were not sampled on %s: the sampler cannot see that GPU, as "
+                       "happens under MIG. Try --counters exact.",
+                       uuid);
     service->has_warned_of_stranger = true;
     return NULL;
 }

@@ -26,8 +26,8 @@ struct session {
     CUpti_PmSampling_Object *object;
     uint64_t interval_ns;
     bool is_sampling, is_first_sample;
-    size_t read_count;    /* samples of the image that have been saved */
-    uint64_t decoded_ns;  /* monotonic: up to when samples have been decoded */
+    size_t read_count;   /* samples of the image that have been saved */
+    uint64_t decoded_ns; /* monotonic: up to when samples have been decoded */
     uint64_t sampled_ns, sample_count, busy_count;
     struct sample_row idle; /* samples without a kernel that wait to be saved as one */
     size_t idle_count;
@@ -177,24 +177,28 @@ static bool read_sample(struct session *session, size_t index, struct problem *p
     PARAMETERS(CUpti_PmSampling_CounterData_GetSampleInfo_Params, times, .pPmSamplingObject = session->object,
                .pCounterDataImage = session->image.data, .counterDataImageSize = session->image.size,
                .sampleIndex = index);
-    double values[PLAN_MAX_METRICS];
+    double sources[PLAN_MAX_SOURCES], values[PLAN_MAX_METRICS] = {0};
     if (!TRY_CUPTI(problem, cuptiPmSamplingCounterDataGetSampleInfo, &times) ||
-        !plan_evaluate(session->plan, &session->image, index, values, problem))
+        !plan_evaluate(session->plan, &session->image, index, sources, problem))
         return false;
     /* The first sample reaches back to when sampling last stopped. */
     const bool is_usable = !session->is_first_sample && times.endTimestamp > times.startTimestamp;
     session->is_first_sample = false;
     if (!is_usable)
         return true;
-    for (size_t i = 0; i < session->plan->metric_count; i++)
+    for (size_t i = 0; i < session->plan->metric_count; i++) {
+        values[i] = plan_value(&session->plan->metrics[i], sources);
         if (isnan(values[i]) && session->plan->metrics[i].is_rate)
             values[i] = 0; /* a ratio of nothing, such as the hit rate of an unused cache */
+    }
     const bool is_busy = values[ACTIVE_CYCLES] > 0;
     if (is_busy && session->busy_count % PEAK_PERIOD_SAMPLES == 0)
         plan_record_peaks(session->plan, session->journal, &session->image, index);
     session->sample_count++;
-    save_sample(session, (struct sample_row){times.startTimestamp, times.endTimestamp - times.startTimestamp,
-                                             (uint64_t)session->device, {values, session->plan->metric_count}});
+    save_sample(session, (struct sample_row){times.startTimestamp,
+                                             times.endTimestamp - times.startTimestamp,
+                                             (uint64_t)session->device,
+                                             {values, session->plan->metric_count}});
     return true;
 }
 
@@ -222,7 +226,8 @@ static bool drain(struct session *session, struct problem *problem) {
         return false;
     const uint64_t arrived = info.numCompletedSamples - session->read_count;
     if (is_full || decode.overflow)
-        JOURNAL_ADD(session->journal, loss, .what = "counter samples", .count = expected > arrived ? expected - arrived : 0,
+        JOURNAL_ADD(session->journal, loss, .what = "counter samples",
+                    .count = expected > arrived ? expected - arrived : 0,
                     .cause = "the sampler could not keep up. Use a longer --interval");
     for (; session->read_count < info.numCompletedSamples; session->read_count++)
         if (!read_sample(session, session->read_count, problem))

@@ -72,8 +72,10 @@ static bool claim_device(struct worker *worker) {
         return false;
     worker->claim_fds[1] = claim_name(uuid.text);
     if (worker->claim_fds[1] < 0 && !worker->has_warned_of_rival) {
-        journal_notice(worker->context->journal, "Counters were not sampled on GPU %d while another kerntap recording "
-                       "sampled it. Run one at a time to get them.", worker->device);
+        journal_notice(worker->context->journal,
+                       "Counters were not sampled on GPU %d while another kerntap recording "
+                       "sampled it. Run one at a time to get them.",
+                       worker->device);
         worker->has_warned_of_rival = true;
     }
     return worker->claim_fds[1] >= 0;
@@ -85,8 +87,8 @@ static bool make_ready(struct worker *worker, struct problem *problem) {
         return true;
     pthread_mutex_lock(&context->lock);
     if (!worker->session)
-        worker->session =
-            session_open(context->journal, worker->device, context->options->metrics, &context->last_metric_id, problem);
+        worker->session = session_open(context->journal, worker->device, context->options->metrics,
+                                       &context->last_metric_id, problem);
     const bool is_ready = worker->session && session_enable(worker->session, worker->interval_ns, problem);
     pthread_mutex_unlock(&context->lock);
     return is_ready;
@@ -122,8 +124,8 @@ static void work(struct worker *worker, bool is_leased, bool is_wanted) {
     const bool is_running = worker->session && session_is_enabled(worker->session);
     if ((is_leased ? claim_device(worker) : is_running) && !take_turn(worker, is_wanted, &problem)) {
         const bool is_late = worker->session && session_busy_count(worker->session);
-        journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.",
-                       is_late ? "stopped" : "were not sampled", worker->device, problem.text);
+        journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.", is_late ? "stopped" : "were not sampled",
+                       worker->device, problem.text);
         worker->has_failed = true;
     }
     if (!is_leased || worker->has_failed)

@@ -1,0 +1,73 @@
+#include "cuda/exact/profiler.h"
+
+#include "cuda/exact/settings.h"
+
+bool profiler_clear(struct profiler *profiler, size_t range_count, struct problem *problem) {
+    PARAMETERS(CUpti_RangeProfiler_Enable_Params, enable, .ctx = profiler->context);
+    if (!profiler->object && !TRY_CUPTI(problem, cuptiRangeProfilerEnable, &enable))
+        return false;
+    profiler->object = profiler->object ?: enable.pRangeProfilerObject;
+    const struct names sources = plan_sources(profiler->results->plan);
+    PARAMETERS(CUpti_RangeProfiler_GetCounterDataSize_Params, size, .pRangeProfilerObject = profiler->object,
+               .pMetricNames = (const char **)sources.items, .numMetrics = sources.count, .maxNumOfRanges = range_count,
+               .maxNumRangeTreeNodes = (uint32_t)range_count);
+    if (!TRY_CUPTI(problem, cuptiRangeProfilerGetCounterDataSize, &size))
+        return false;
+    buffer_clear(&profiler->image);
+    PARAMETERS(CUpti_RangeProfiler_CounterDataImage_Initialize_Params, image, .pRangeProfilerObject = profiler->object,
+               .counterDataSize = size.counterDataSize,
+               .pCounterData = buffer_extend(&profiler->image, size.counterDataSize));
+    return image.pCounterData ? TRY_CUPTI(problem, cuptiRangeProfilerCounterDataImageInitialize, &image)
+                              : PROBLEM(problem, "out of memory");
+}
+
+static void resume_tracing(struct profiler *profiler) {
+    if (profiler->has_records)
+        nv.cuptiActivityDisableContext(profiler->context, CUPTI_ACTIVITY_KIND_KERNEL);
+    nv.cuptiActivityEnableContext(profiler->context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
+
+/* Only the first configuration after enabling counts; a later one just names the image. */
+bool profiler_start(struct profiler *profiler, bool has_records, struct problem *problem) {
+    const bool replays = settings.method == MEASURED_BY_REPLAY;
+    const struct buffer *config = &profiler->results->plan->config;
+    PARAMETERS(CUpti_RangeProfiler_SetConfig_Params, setup, .pRangeProfilerObject = profiler->object,
+               .configSize = config->size, .pConfig = config->data, .counterDataImageSize = profiler->image.size,
+               .pCounterDataImage = profiler->image.data, .range = CUPTI_AutoRange,
+               .replayMode = replays ? CUPTI_KernelReplay : CUPTI_UserReplay,
+               .maxRangesPerPass = replays ? MAX_BATCH_KERNELS : settings.batch_size, .numNestingLevels = 1,
+               .minNestingLevel = 1, .passIndex = profiler->pass, .targetNestingLevel = 1);
+    PARAMETERS(CUpti_RangeProfiler_Start_Params, start, .pRangeProfilerObject = profiler->object);
+    profiler->has_records = has_records;
+    profiler->is_running =
+        TRY_CUPTI(problem, cuptiActivityDisableContext, profiler->context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) &&
+        (!has_records ||
+         TRY_CUPTI(problem, cuptiActivityEnableContext, profiler->context, CUPTI_ACTIVITY_KIND_KERNEL)) &&
+        TRY_CUPTI(problem, cuptiRangeProfilerSetConfig, &setup) && TRY_CUPTI(problem, cuptiRangeProfilerStart, &start);
+    if (!profiler->is_running)
+        resume_tracing(profiler);
+    return profiler->is_running;
+}
+
+bool profiler_stop(struct profiler *profiler, size_t *range_count, struct problem *problem) {
+    PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, .pRangeProfilerObject = profiler->object);
+    PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decode, .pRangeProfilerObject = profiler->object);
+    PARAMETERS(CUpti_RangeProfiler_GetCounterDataInfo_Params, info, .pCounterDataImage = profiler->image.data,
+               .counterDataImageSize = profiler->image.size);
+    const bool is_read = TRY_CUPTI(problem, cuptiRangeProfilerStop, &stop) &&
+                         TRY_CUPTI(problem, cuptiRangeProfilerDecodeData, &decode) &&
+                         TRY_CUPTI(problem, cuptiRangeProfilerGetCounterDataInfo, &info);
+    profiler->is_running = false;
+    profiler->pass = (profiler->pass + 1) % profiler->results->passes;
+    resume_tracing(profiler);
+    *range_count = info.numTotalRanges;
+    return is_read;
+}
+
+void profiler_disable(struct profiler *profiler) {
+    PARAMETERS(CUpti_RangeProfiler_Disable_Params, disable, .pRangeProfilerObject = profiler->object);
+    if (profiler->object)
+        nv.cuptiRangeProfilerDisable(&disable);
+    profiler->object = NULL;
+    buffer_free(&profiler->image);
+}

@@ -1,0 +1,118 @@
+#include "cuda/exact/request.h"
+
+#include "cuda/exact/choice.h"
+#include "cuda/exact/settings.h"
+
+#include <string.h>
+
+enum {
+    MAX_GRAPH_DEPTH = 16
+};
+
+#define REQUEST_OF(kernel, shape)                                                                                      \
+    (struct request) {                                                                                                 \
+        data->symbolName ?: "unnamed kernel", kernel, (shape)->hStream, strstr(data->functionName, "_ptsz"),           \
+            {(shape)->gridDimX, (shape)->gridDimY, (shape)->gridDimZ},                                                 \
+            {(shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ}, (shape)->sharedMemBytes                      \
+    }
+
+static bool is_call(const CUpti_CallbackData *data, const char *name) {
+    const size_t length = strlen(name);
+    return strncmp(data->functionName, name, length) == 0 &&
+           (!data->functionName[length] || strcmp(data->functionName + length, "_ptsz") == 0);
+}
+
+bool request_read(const CUpti_CallbackData *data, struct request *request) {
+    const cuLaunchKernel_params *plain = data->functionParams; /* a cooperative launch's start the same */
+    const cuLaunchKernelEx_params *extended = data->functionParams;
+    if (is_call(data, "cuLaunchKernel") || is_call(data, "cuLaunchCooperativeKernel"))
+        *request = REQUEST_OF(plain->f, plain);
+    else if (is_call(data, "cuLaunchKernelEx") && extended->config)
+        *request = REQUEST_OF(extended->f, extended->config);
+    else
+        return false;
+    return true;
+}
+
+/* The runtime passes kernels of libraries where the driver's types say functions. */
+static int attribute(CUfunction function, CUfunction_attribute which, CUdevice device) {
+    int value = 0;
+    if (nv.cuFuncGetAttribute(&value, which, function) != CUDA_SUCCESS)
+        nv.cuKernelGetAttribute(&value, which, (CUkernel)function, device);
+    return value;
+}
+
+CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_CallbackData *data, CUdevice device) {
+    uint32_t stream = 0;
+    nv.cuptiGetStreamIdEx(
+        data->context, request->stream,
+        request->stream == CU_STREAM_PER_THREAD || (!request->stream && request->has_per_thread_default), &stream);
+    return (CUpti_ActivityKernel9){
+        .kind = CUPTI_ACTIVITY_KIND_KERNEL,
+        .name = request->name,
+        .deviceId = (uint32_t)device,
+        .contextId = data->contextUid,
+        .streamId = stream,
+        .correlationId = data->correlationId,
+        .gridX = (int32_t)request->grid[0],
+        .gridY = (int32_t)request->grid[1],
+        .gridZ = (int32_t)request->grid[2],
+        .blockX = (int32_t)request->block[0],
+        .blockY = (int32_t)request->block[1],
+        .blockZ = (int32_t)request->block[2],
+        .dynamicSharedMemory = (int32_t)request->shared_bytes,
+        .staticSharedMemory = attribute(request->function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, device),
+        .registersPerThread = (uint16_t)attribute(request->function, CU_FUNC_ATTRIBUTE_NUM_REGS, device)};
+}
+
+struct scan {
+    size_t kernel_count;
+    bool has_match;
+};
+
+static bool scan_kernel(CUgraphNode node, struct scan *scan) {
+    CUDA_KERNEL_NODE_PARAMS kernel = {0};
+    const char *name = NULL;
+    if (nv.cuGraphKernelNodeGetParams(node, &kernel) != CUDA_SUCCESS)
+        return false;
+    if (!kernel.func || nv.cuFuncGetName(&name, kernel.func) != CUDA_SUCCESS)
+        nv.cuKernelGetName(&name, kernel.kern ?: (CUkernel)kernel.func);
+    const enum verdict verdict = name ? choice_judge(name) : VERDICT_WAITS_FOR_PEERS; /* for all we know */
+    scan->kernel_count++;
+    scan->has_match |= verdict == VERDICT_MATCHED;
+    return verdict != VERDICT_WAITS_FOR_PEERS;
+}
+
+/* False when it cannot be measured. With a conditional node, nobody knows how many kernels will run. */
+static bool scan_graph(CUgraph graph, unsigned depth, struct scan *scan) {
+    size_t count = 0;
+    if (depth > MAX_GRAPH_DEPTH || nv.cuGraphGetNodes(graph, NULL, &count) != CUDA_SUCCESS)
+        return false;
+    AUTO_FREE CUgraphNode *nodes = calloc(count + 1, sizeof *nodes);
+    if (!nodes || (count && nv.cuGraphGetNodes(graph, nodes, &count) != CUDA_SUCCESS))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        CUgraphNodeType type;
+        CUgraph child;
+        if (nv.cuGraphNodeGetType(nodes[i], &type) != CUDA_SUCCESS || type == CU_GRAPH_NODE_TYPE_CONDITIONAL ||
+            (type == CU_GRAPH_NODE_TYPE_KERNEL && !scan_kernel(nodes[i], scan)) ||
+            (type == CU_GRAPH_NODE_TYPE_GRAPH && (nv.cuGraphChildGraphNodeGetGraph(nodes[i], &child) != CUDA_SUCCESS ||
+                                                  !scan_graph(child, depth + 1, scan))))
+            return false;
+    }
+    return true;
+}
+
+size_t request_scan_graph(CUgraph graph) {
+    struct scan scan = {0};
+    if (scan_graph(graph, 0, &scan) && scan.kernel_count <= MAX_BATCH_KERNELS)
+        return scan.has_match ? scan.kernel_count : 0;
+    static _Atomic bool has_warned;
+    if (!has_warned)
+        journal_notice(settings.journal,
+                       "A graph is not measured: it has a kernel that waits for other GPUs, a "
+                       "conditional node, or more than %d kernels.",
+                       MAX_BATCH_KERNELS);
+    has_warned = true;
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* What a launching call asks the driver for. These functions are for the calling thread, inside its callback. */
+#pragma once
+
+#include "cuda/vendor/api.h"
+
+struct request {
+    const char *name;
+    CUfunction function;
+    CUstream stream;
+    bool has_per_thread_default;
+    unsigned grid[3], block[3], shared_bytes;
+};
+
+/* False for the deprecated calls that keep a kernel's configuration elsewhere. */
+bool request_read(const CUpti_CallbackData *data, struct request *request);
+/* The record that CUPTI would have made, without its times. It borrows the name. */
+CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_CallbackData *data, CUdevice device);
+/* How many kernels replay would measure in a graph; 0 when none is wanted, or the graph must not be serialised. */
+size_t request_scan_graph(CUgraph graph);
