@@ -18,7 +18,13 @@ static void write_stack(void *stream, const struct weighed_stack *stack) {
 }
 
 static void write_folded(struct exporter *exporter) {
-    stacks_each_of_gpu(exporter, write_stack, exporter->stream);
+    struct stack_kinds kinds = stacks_choose(exporter);
+    if (kinds.has_gpu && kinds.has_cpu) {
+        kinds.has_cpu = false;
+        health_warn(exporter->report->health,
+                    "A folded file has one unit, so this one holds the kernels. --stacks cpu gives the CPU's stacks.");
+    }
+    stacks_each(exporter, kinds, write_stack, exporter->stream);
 }
 
 const struct export_format folded_format = {.name = "folded",

@@ -15,7 +15,7 @@ enum {
 struct pprof_writer {
     gzFile file;
     struct intern strings, functions, locations;
-    bool has_gpu, has_cpu;
+    struct stack_kinds kinds;
 };
 
 static void pprof_writer_free(struct pprof_writer *writer) {
@@ -71,13 +71,13 @@ static void write_stack(void *context, const struct weighed_stack *stack) {
     g_autofree uint64_t *locations = g_new(uint64_t, depth);
     for (unsigned i = 0; i < depth; i++)
         locations[depth - 1 - i] = location_id(writer, &g_array_index(stack->frames, struct place, i));
-    int64_t values[4] = {0}, *own = values + (stack->is_cpu && writer->has_gpu ? 2 : 0);
+    int64_t values[4] = {0}, *own = values + (stack->is_cpu && writer->kinds.has_gpu ? 2 : 0);
     own[0] = (int64_t)stack->count;
     own[1] = (int64_t)stack->time_ns;
     Pprof__Sample sample = {.base.descriptor = &pprof__sample__descriptor,
                             .n_location_id = depth,
                             .location_id = locations,
-                            .n_value = writer->has_gpu && writer->has_cpu ? 4 : 2,
+                            .n_value = writer->kinds.has_gpu && writer->kinds.has_cpu ? 4 : 2,
                             .value = values};
     write_piece(writer, (Pprof__Profile){.sample = &sample});
 }
@@ -91,11 +91,11 @@ static void write_type(struct pprof_writer *writer, const char *name, const char
 
 static void write_heading(struct pprof_writer *writer, const struct exporter *exporter) {
     index_of_text(writer, "");
-    if (writer->has_gpu) {
+    if (writer->kinds.has_gpu) {
         write_type(writer, "launches", "count");
         write_type(writer, "gpu", "nanoseconds");
     }
-    if (writer->has_cpu) {
+    if (writer->kinds.has_cpu) {
         write_type(writer, "samples", "count");
         write_type(writer, "cpu", "nanoseconds");
     }
@@ -114,7 +114,7 @@ static void write_heading(struct pprof_writer *writer, const struct exporter *ex
                 (Pprof__Profile){.mapping = &mapping,
                                  .time_nanos = (int64_t)from_ns,
                                  .duration_nanos = (int64_t)(to_ns - from_ns),
-                                 .default_sample_type = index_of_text(writer, writer->has_gpu ? "gpu" : "cpu")});
+                                 .default_sample_type = index_of_text(writer, writer->kinds.has_gpu ? "gpu" : "cpu")});
 }
 
 static void write_warnings(struct pprof_writer *writer, const struct report *report) {
@@ -127,13 +127,14 @@ static void write_warnings(struct pprof_writer *writer, const struct report *rep
 
 static void write_pprof(struct exporter *exporter) {
     CLEANUP(pprof_writer_free)
-    struct pprof_writer writer = {.file = gzdopen(dup(fileno(exporter->stream)), "wb"), .has_gpu = true};
+    struct pprof_writer writer = {.file = gzdopen(dup(fileno(exporter->stream)), "wb"),
+                                  .kinds = stacks_choose(exporter)};
     if (!writer.file) {
         exporter_fail(exporter, g_strerror(errno));
         return;
     }
     write_heading(&writer, exporter);
-    stacks_each_of_gpu(exporter, write_stack, &writer);
+    stacks_each(exporter, writer.kinds, write_stack, &writer);
     write_warnings(&writer, exporter->report);
     int status;
     gzerror(writer.file, &status);

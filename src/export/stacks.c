@@ -40,7 +40,7 @@ static void append_path(GArray *frames, const struct origin_path *path) {
         g_array_index(frames, struct place, first + path->depth - 1) = *path->place;
 }
 
-void stacks_each_of_gpu(struct exporter *exporter, stack_visitor *visit, void *context) {
+static void visit_kernels(struct exporter *exporter, stack_visitor *visit, void *context) {
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct place));
     POINTERS_FOREACH(exporter->report->kernels, const struct group, group) {
         const char *name = group_first(group)->shape->kernel->name;
@@ -56,4 +56,37 @@ void stacks_each_of_gpu(struct exporter *exporter, stack_visitor *visit, void *c
             visit(context, &(struct weighed_stack){frames, false, total->launches, total->time_ns});
         }
     }
+}
+
+/* `frames` holds the node's. */
+static void visit_calls(struct exporter *exporter, const struct cpu_node *node, GArray *frames, stack_visitor *visit,
+                        void *context) {
+    if (node->self.samples && frames->len && exporter_step(exporter))
+        visit(context, &(struct weighed_stack){frames, true, node->self.samples, node->self.time_ns});
+    POINTERS_FOREACH(node->children, const struct cpu_node, child) {
+        const struct cpu_function *function = child->function;
+        const struct place place = {FRAME_NATIVE, function->name, .file = "", function->module,
+                                    .label = function->name};
+        visit_calls(exporter, child, g_array_append_val(frames, place), visit, context);
+        g_array_set_size(frames, frames->len - 1);
+    }
+}
+
+struct stack_kinds stacks_choose(struct exporter *exporter) {
+    struct report *report = exporter->report;
+    const enum export_stacks choice = exporter->request.stacks;
+    const bool has_samples = report->cpu->root->total.samples;
+    if (choice == STACKS_CPU && !has_samples)
+        exporter_fail(exporter, "there are no CPU samples here. `record --cpu stacks` collects them");
+    report->has_other_data = choice == STACKS_CPU || (choice == STACKS_UNCHOSEN && has_samples);
+    return (struct stack_kinds){choice != STACKS_CPU && (report->kernels->len || !report->has_other_data),
+                                report->has_other_data};
+}
+
+void stacks_each(struct exporter *exporter, struct stack_kinds kinds, stack_visitor *visit, void *context) {
+    g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct place));
+    if (kinds.has_gpu)
+        visit_kernels(exporter, visit, context);
+    if (kinds.has_cpu)
+        visit_calls(exporter, exporter->report->cpu->root, frames, visit, context);
 }

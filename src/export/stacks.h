@@ -15,6 +15,11 @@ struct weighed_stack {
 
 typedef void stack_visitor(void *context, const struct weighed_stack *stack);
 
-/* Visits the kernels under what --stacks asks for. A kernel's stacks add up to its launches and total time in reports.
- */
-void stacks_each_of_gpu(struct exporter *exporter, stack_visitor *visit, void *context);
+struct stack_kinds {
+    bool has_gpu, has_cpu;
+};
+
+/* What --stacks asks for or, without it, what the recording has. At least one is set. */
+struct stack_kinds stacks_choose(struct exporter *exporter);
+/* A kernel's stacks add up to its launches and total time in reports, and a function's to its own samples. */
+void stacks_each(struct exporter *exporter, struct stack_kinds kinds, stack_visitor *visit, void *context);

@@ -1,7 +1,7 @@
 /* The exports' own tables, written as the recording's are in journal/schema.h. docs/export.md describes them.
  *
  * Their ids hold across the processes of an export, and their times count from the recording's start. They are filled
- * in this order: `paths` follows the tables that refer to it, and the last two follow all reading. */
+ * in this order: a tree follows the tables that refer to it, and the last two follow all reading. */
 #pragma once
 
 /* clang-format off */
@@ -19,6 +19,8 @@
     T(0, measurements, MEASUREMENTS_COLUMNS, "One counter, measured exactly in one launch.") \
     T(0, kernel_stats, KERNEL_STATS_COLUMNS, "The rows of kerntap report.") \
     T(0, kernel_metrics, KERNEL_METRICS_COLUMNS, "The counters of kerntap report. Unresolved ones are left out.") \
+    T(0, cpu_samples, CPU_SAMPLES_COLUMNS, "Where a thread was after each period of CPU time in user mode.") \
+    T(0, cpu_frames, CPU_FRAMES_COLUMNS, "The call tree of the CPU samples.") \
     T(0, warnings, WARNINGS_COLUMNS, "What is missing from the recording, or doubtful.") \
     T(0, overview, OVERVIEW_COLUMNS, "One row about the export.")
 
@@ -144,6 +146,22 @@
     C(0, value, REAL, "the mean for each launch or, of a rate, over time") \
     C(0, margin, REAL, "half the width of a sampled value's 90% interval, else NULL") \
     C(0, method, TEXT, "sampled, exact or replay")
+
+#define CPU_SAMPLES_COLUMNS(C) \
+    C(0, process_id, UINT, "processes.id of the kerntap that took it") \
+    C(0, pid, UINT, "of the sampled process, on that host") \
+    C(0, thread, UINT, "thread id") \
+    C(0, time_ns, INT, "when") \
+    C(0, period_ns, UINT, "the CPU time that it stands for") \
+    C(0, frame_id, INT, "cpu_frames.id of the innermost function")
+
+#define CPU_FRAMES_COLUMNS(C) \
+    C(0, id, UINT, "number within the export") \
+    C(0, parent_id, INT, "its caller, or NULL") \
+    C(0, name, TEXT, "the function") \
+    C(0, module, TEXT, "its executable or library, or NULL") \
+    C(0, is_jit, UINT, "1 for generated code") \
+    C(0, is_inlined, UINT, "1 when it was inlined into its caller")
 
 #define WARNINGS_COLUMNS(C) \
     C(0, message, TEXT, "one line")

@@ -22,4 +22,13 @@ const char table_views[] =
     "  SELECT p.file, p.line, p.name, count(*) AS launches, sum(l.duration_ns) AS total_ns\n"
     "  FROM launches l JOIN paths p ON p.id = l.line_path\n"
     "  WHERE l.kernel_id IN (SELECT id FROM kernels WHERE kind = 'kernel')\n"
-    "  GROUP BY p.file, p.line, p.name ORDER BY 5 DESC;\n";
+    "  GROUP BY p.file, p.line, p.name ORDER BY 5 DESC;\n"
+
+    "CREATE VIEW function_summary AS -- each function's own CPU samples, with those of what was inlined into it\n"
+    "  WITH RECURSIVE hit(frame_id, samples, self_ns) AS (\n"
+    "    SELECT frame_id, count(*), sum(period_ns) FROM cpu_samples GROUP BY frame_id\n"
+    "    UNION ALL SELECT f.parent_id, h.samples, h.self_ns FROM hit h JOIN cpu_frames f ON f.id = h.frame_id\n"
+    "    WHERE f.is_inlined = 1)\n"
+    "  SELECT f.name, f.module, f.is_jit, sum(h.samples) AS samples, sum(h.self_ns) AS self_ns\n"
+    "  FROM hit h JOIN cpu_frames f ON f.id = h.frame_id WHERE f.is_inlined = 0\n"
+    "  GROUP BY f.name, f.module, f.is_jit ORDER BY 5 DESC;\n";

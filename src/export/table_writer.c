@@ -21,7 +21,7 @@ char *table_definition(const struct table *table) {
 static struct value text_value(struct table_writer *writer, const char *text) {
     const char *end;
     if (!text)
-        return (struct value){VALUE_NULL};
+        return (struct value){.type = VALUE_NULL};
     if (g_utf8_validate(text, -1, &end))
         return (struct value){VALUE_TEXT, .bytes = {text, end - text}};
     char *valid = g_utf8_make_valid(text, -1);

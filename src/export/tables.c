@@ -15,7 +15,7 @@ EXPORT_TABLES(SCHEMA_DEFINE)
 static const struct table *const replaced_tables[] = {&launch_table, &range_table, &wait_table, &sample_table,
                                                       &measurement_table};
 /* --from and --to cut only these of the raw tables. The others say what holds throughout, such as what was loaded. */
-static const struct table *const cut_tables[] = {&event_table, &thread_trace_table};
+static const struct table *const cut_tables[] = {&event_table, &thread_trace_table, &cpu_sample_table};
 
 struct filler {
     struct table_writer writer;
@@ -25,6 +25,8 @@ struct filler {
     GHashTable *path_ids;
     GPtrArray *paths; /* struct origin_path, by id less 1 */
     uint64_t launch_count;
+    struct cpu_profile *cpu;
+    GHashTable *cpu_frame_ids;
 };
 
 #define ADD_ROW(filler, name, ...) table_writer_add(&(filler)->writer, &(struct name##_row){__VA_ARGS__})
@@ -211,6 +213,41 @@ static void fill_kernel_metrics(struct filler *filler) {
     }
 }
 
+static int64_t id_of_cpu_frame(struct filler *filler, const struct cpu_node *node) {
+    if (!node->function)
+        return NO_NUMBER;
+    unsigned id = GPOINTER_TO_UINT(g_hash_table_lookup(filler->cpu_frame_ids, node));
+    if (!id) {
+        id = g_hash_table_size(filler->cpu_frame_ids) + 1;
+        g_hash_table_insert(filler->cpu_frame_ids, (void *)node, GUINT_TO_POINTER(id));
+    }
+    return id;
+}
+
+static void add_cpu_sample(const struct cpu_sample *sample, void *context) {
+    struct filler *filler = context;
+    if (exporter_step(filler->exporter))
+        ADD_ROW(filler, cpu_samples, sample->part->index, sample->pid, sample->thread,
+                time_if(filler, true, sample->time_ns), sample->period_ns, id_of_cpu_frame(filler, sample->node));
+}
+
+static void fill_cpu_samples(struct filler *filler) {
+    filler->cpu = cpu_profile_new(filler->report->recording, filler->exporter->request.range, add_cpu_sample, filler);
+    filler->exporter->report->has_other_data = filler->cpu->root->total.samples;
+}
+
+static void add_callees(struct filler *filler, const struct cpu_node *parent) {
+    POINTERS_FOREACH(parent->children, const struct cpu_node, node) {
+        ADD_ROW(filler, cpu_frames, id_of_cpu_frame(filler, node), id_of_cpu_frame(filler, parent),
+                node->function->name, text_if_any(node->function->module), node->function->is_jit, node->is_inlined);
+        add_callees(filler, node);
+    }
+}
+
+static void fill_cpu_frames(struct filler *filler) {
+    add_callees(filler, filler->cpu->root);
+}
+
 static void fill_warnings(struct filler *filler) {
     g_autoptr(GPtrArray) warnings = report_warnings(filler->report);
     POINTERS_FOREACH(warnings, const char, warning)
@@ -265,13 +302,15 @@ static const struct {
 
 void tables_write(struct exporter *exporter, struct table_store store) {
     g_autoptr(GHashTable) path_ids = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) cpu_frame_ids = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     struct filler filler = {.writer = {.exporter = exporter, .store = store},
                             .exporter = exporter,
                             .report = exporter->report,
                             .catalog = exporter->report->profile->catalog,
                             .path_ids = path_ids,
-                            .paths = paths};
+                            .paths = paths,
+                            .cpu_frame_ids = cpu_frame_ids};
     for (unsigned id = 0; id < SCHEMA_MAX_TABLES; id++)
         if (schema_find(id) && !is_among(schema_find(id), replaced_tables, COUNT_OF(replaced_tables)))
             write_raw_table(&filler, schema_find(id));
@@ -279,4 +318,5 @@ void tables_write(struct exporter *exporter, struct table_store store) {
         own_tables[i].fill(&filler);
         table_writer_end(&filler.writer);
     }
+    g_clear_pointer(&filler.cpu, cpu_profile_free);
 }

@@ -15,7 +15,7 @@ static bool warn_unless_recorded(const struct report *report) {
 
 /* A long C++ name gives way, so that the line after it stays in sight. */
 static char *label_of(const struct origin_node *node) {
-    if (node->kernel)
+    if (!node->place)
         return terminal_shorten(node->kernel->name, MAX_NAME_WIDTH);
     g_autofree char *name = terminal_shorten(node->place->name, MAX_NAME_WIDTH);
     return g_strconcat(name, node->place->label + strlen(node->place->name), NULL);

@@ -56,7 +56,7 @@ static SEPARATE void in_coroutine(void) {
 }
 
 static SEPARATE void in_handler(UNUSED int number) {
-    LAUNCH("handler");
+    LAUNCH("handler"); /* NOLINT(bugprone-signal-handler): the signal comes from raise */
 }
 
 static void run_coroutine(void) {
