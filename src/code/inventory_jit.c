@@ -72,7 +72,8 @@ static void add_function(struct inventory *inventory, struct code_object *object
     g_autoptr(GArray) lines = jitdump_lines(dump, load);
     ARRAY_FOREACH(lines, const struct jitdump_line, line) {
         if (line->line) {
-            code_add_text(inventory, &symbol->facts, "file", line->file);
+            g_autofree char *file = jitdump_line_file(load, line);
+            code_add_text(inventory, &symbol->facts, "file", file);
             code_add_number(&symbol->facts, "line", line->line);
             break;
         }

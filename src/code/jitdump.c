@@ -280,3 +280,20 @@ GArray *jitdump_lines(const struct jitdump *dump, const struct jitdump_load *loa
     g_array_sort(lines, compare_offsets);
     return lines;
 }
+
+/* node 20 copies the file's name from memory that it has freed. */
+static bool looks_like_a_script(const char *file) {
+    for (const char *c = file; *c; c++)
+        if (g_ascii_iscntrl(*c))
+            return false;
+    return g_utf8_validate(file, -1, NULL) && (g_str_has_prefix(file, "node:") || strlen(file) > sizeof(void *));
+}
+
+char *jitdump_line_file(const struct jitdump_load *load, const struct jitdump_line *line) {
+    if (!g_str_has_prefix(load->name, "JS:") || looks_like_a_script(line->file))
+        return g_strdup(line->file);
+    /* "JS:*NAME SCRIPT:LINE:COLUMN", where NAME may hold spaces too. */
+    const char *start = strstr(load->name, " /") ?: strrchr(load->name, ' '), *end = start ? strrchr(start, ':') : NULL;
+    end = end ? memrchr(start, ':', end - start) : NULL;
+    return end ? g_strndup(start + 1, end - start - 1) : g_strdup(line->file);
+}

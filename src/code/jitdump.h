@@ -60,3 +60,6 @@ DEFINE_OWNER(jitdump)
 
 /* A function's struct jitdump_line by offset, all inside its code. The caller frees the array. */
 GArray *jitdump_lines(const struct jitdump *dump, const struct jitdump_load *load);
+/* A line's file. For the garbage that node often writes there, it is the script in the function's name. The caller
+ * frees it. */
+char *jitdump_line_file(const struct jitdump_load *load, const struct jitdump_line *line);

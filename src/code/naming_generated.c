@@ -78,15 +78,16 @@ static void add_with_code(struct keeper *keeper, const struct jitdump *dump, con
                           struct jit_function_row row) {
     g_autoptr(GArray) lines = jitdump_lines(dump, load), triples = g_array_new(false, false, sizeof(uint64_t));
     g_autoptr(GString) files = g_string_new(NULL);
-    g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     ARRAY_FOREACH(lines, const struct jitdump_line, line) {
-        if (triples->len * sizeof(uint64_t) + files->len + strlen(line->file) > MAX_FUNCTION_BYTES)
+        g_autofree char *file = jitdump_line_file(load, line);
+        if (triples->len * sizeof(uint64_t) + files->len + strlen(file) > MAX_FUNCTION_BYTES)
             break;
-        if (!g_hash_table_contains(places, line->file)) {
-            g_hash_table_insert(places, (char *)line->file, GUINT_TO_POINTER(g_hash_table_size(places)));
-            g_string_append_len(files, line->file, (gssize)strlen(line->file) + 1);
+        if (!g_hash_table_contains(places, file)) {
+            g_hash_table_insert(places, g_strdup(file), GUINT_TO_POINTER(g_hash_table_size(places)));
+            g_string_append_len(files, file, (gssize)strlen(file) + 1);
         }
-        const uint64_t triple[] = {line->offset, line->line, GPOINTER_TO_UINT(g_hash_table_lookup(places, line->file))};
+        const uint64_t triple[] = {line->offset, line->line, GPOINTER_TO_UINT(g_hash_table_lookup(places, file))};
         g_array_append_vals(triples, triple, G_N_ELEMENTS(triple));
     }
     row.code = (struct blob){load->code, load->size};
@@ -168,6 +169,9 @@ static void keep_map(struct keeper *keeper, const struct buffer *bytes) {
         first_bad_offset = bad_count ? first_bad_offset : start + map->first_bad_offset;
         bad_count += map->bad_lines;
         start = end;
+        if (map->is_too_long)
+            journal_notice(keeper->naming->journal, "%s has too many lines: only 4,000,000 at a time were read.",
+                           keeper->file->path);
     }
     if (bad_count)
         journal_notice(keeper->naming->journal,

@@ -57,6 +57,18 @@ static const struct recipe {
     {"code_object", "C", 1, "load_base=0x7000 load_size_bytes=4096 load_delta=0x7000 object=CODE"},
     {"code_symbol", "C", 1, "name=_Z4gemmPf address=0x7100 size_bytes=0"},
     {"thread_trace", "C", 1, "architecture=gfx1100 object=TRACE flags=0"},
+    {"cpu_process", "R", 2, "pid=11,13 forked_from=0,1"},
+    {"cpu_module", "R", 1, "file=/lib/libsample.so build_id="},
+    {"cpu_stack", "R", 5,
+     "parent=0,1,1,0,4 process=1,1,1,2,2 address=0x1010,0x1104,0x9002,0,0x9002 module=1,1,0,0,0 file_offset=16,260,0"},
+    {"cpu_sample", "R", 12, "period_ns=200000 thread=11,13 stack=2,5,3"},
+    {"cpu_symbol", "R", 2,
+     "file_offset=0,256 address=0,256 size_bytes=32,8 name=main,_Z4hostv machine=62 code=,PQRSXYZ["},
+    {"cpu_inline", "R", 1, "file_offset=16"},
+    {"jit_file", "R", 2, "kind=1,2 machine=62,0"},
+    {"jit_function", "R", 4,
+     "file=1,1,1,2 address=0x9000,0x9000,0x9100,0x9000 size_bytes=4 name=old,new,old,mapped moved_from=0,0,1,0 "
+     "code=PQYX lines=0:7:0"},
     {"ending", "CSR", 1, "time_ns=1700000000003000000 status=0 signal=0"},
 };
 
