@@ -21,7 +21,7 @@ FUNCTION_COUNT = 77000
 SCRIPT = f"""
 let sum = 0;
 for (let i = 0; i < {FUNCTION_COUNT}; i++)
-  sum += new Function(`return function f${{i}}(n) {{ let s = ${{i}}; while (n--) s = s * 31 + n | 0; return s; }}`)()(300);
+  sum += new Function(`return function f${{i}}(n) {{ let s = 1; while (n--) s = s * 31 + n | 0; return s }}`)()(300);
 """
 
 
@@ -66,7 +66,7 @@ def naming(folder: str) -> None:
         "kerntap, dump and map": lambda: seconds_after_program(folder, [], node),
         "kerntap": lambda: seconds_after_program(folder, [], node_with_dump)}
     if shutil.which("perf"):
-        run(folder, "perf", "record", "-N", "-k", "mono", "-e", "cpu-clock:u", "-F", "499", *node_with_dump)
+        run(folder, "perf", "record", "-N", "-k", "mono", "-e", "cpu-clock:u", "-F", "397", *node_with_dump)
         if shutil.which("samply"):
             contenders["samply import"] = lambda: seconds_of(folder, "samply", "import", "--save-only", "perf.data")
     results = medians(7, contenders)

@@ -13,7 +13,7 @@ enum cpu_mode {
 
 enum {
     /* Primes, so that sampling does not keep step with a program's own timers. */
-    DEFAULT_RATE_HZ = 499,
+    DEFAULT_RATE_HZ = 397,
     DEFAULT_STACKS_RATE_HZ = 199,
     MAX_RATE_HZ = 20000
 };
@@ -32,7 +32,7 @@ static struct {
 static const GOptionEntry entries[] = {
     {"cpu", 0, 0, G_OPTION_ARG_FILENAME, &given.mode, "Sample the CPU's functions (on), or their callers too",
      "off|on|stacks"},
-    {"cpu-rate", 0, 0, G_OPTION_ARG_FILENAME, &given.rate, "Samples for each second of CPU time (499; 199 with stacks)",
+    {"cpu-rate", 0, 0, G_OPTION_ARG_FILENAME, &given.rate, "Samples for each second of CPU time (397; 199 with stacks)",
      "HZ"},
     {"jit", 0, 0, G_OPTION_ARG_FILENAME, &given.level,
      "Have node and oneDNN name their code (auto), or Python, Java, .NET, Erlang and LIBXSMM too", "auto|all|off"},

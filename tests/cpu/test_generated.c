@@ -57,12 +57,12 @@ TEST(a_map_from_an_earlier_process_with_the_same_pid_is_not_read) {
 }
 
 TEST(a_fork_runs_its_parents_code) {
-    assert_true(samples_in(recorded(PROGRAM " dump first fork_and_wait run"), "first kernel") >= 25);
+    assert_true(samples_in(recorded(PROGRAM " dump first fork_and_wait run"), "first kernel") >= 20);
     assert_contains(shell_ok("kerntap annotate -k first").out, "dec rdi");
 }
 
 TEST(moved_code_keeps_its_name) {
-    assert_true(samples_in(recorded(PROGRAM " dump move run"), "moved kernel") >= 25);
+    assert_true(samples_in(recorded(PROGRAM " dump move run"), "moved kernel") >= 20);
     assert_int_equal(length_at(shell_json("kerntap code kerntap.ktap --format json"), "/objects/0/symbols"), 1);
 }
 
@@ -73,7 +73,7 @@ TEST(a_killed_program_keeps_its_names) {
 
 TEST(a_cut_dump_gives_what_precedes_the_damage) {
     json_object *report = recorded(PROGRAM " dump first run second cut");
-    assert_true(samples_in(report, "first kernel") >= 25);
+    assert_true(samples_in(report, "first kernel") >= 20);
     assert_contains(text_at(report, "/warnings/0"), "is damaged at offset ");
 }
 

@@ -1,9 +1,9 @@
-/* Sampling compiled code. A step of the program takes 100 ms of CPU time, which is 50 samples. */
+/* Sampling compiled code. A step of the program takes 100 ms of CPU time, which is 40 samples. */
 #include "analysis/cpu_profile.h"
 #include "sampled.h"
 
 static void assert_one_step(double samples) {
-    assert_between(samples, 25, 250);
+    assert_between(samples, 20, 250);
 }
 
 TEST(threads_and_children_are_sampled_by_default) {
@@ -13,7 +13,7 @@ TEST(threads_and_children_are_sampled_by_default) {
     assert_string_equal(text_at(report, "/functions/0/jit"), "false");
     assert_contains(text_at(report, "/functions/0/module"), "cpu_program");
     assert_null(json_at(report, "/functions/0/total_samples"));
-    assert_near(number_at(report, "/cpu/user_ns"), number_at(report, "/cpu/samples") * 1e9 / 499, 0.001);
+    assert_near(number_at(report, "/cpu/user_ns"), number_at(report, "/cpu/samples") * 1e9 / 397, 0.001);
     assert_true(json_object_get_boolean(json_at(report, "/complete")));
     assert_int_equal(length_at(report, "/warnings"), 0);
 }
