@@ -6,7 +6,7 @@ export default [
   {
     rules: {
       "no-undef": "off", // tsc checks names, and knows the browser's
-      "eqeqeq": "error",
+      eqeqeq: "error",
       "no-shadow": "error",
       "no-var": "error",
       "prefer-const": ["error", { destructuring: "all" }],

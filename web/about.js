@@ -50,6 +50,20 @@ const processTable = (processes) =>
     ).element,
   );
 
+/** @param {Job["clocks"]} clocks */
+const clockTable = (clocks) =>
+  card(
+    "Clocks",
+    new Table(
+      [
+        textColumn("Host", (clock) => clock.host, "name"),
+        { heading: "Offset", show: (clock) => format.time(clock.offset_ns) || "unknown" },
+        numberColumn("±", (clock) => clock.margin_ns, format.time),
+      ],
+      clocks,
+    ).element,
+  );
+
 /** @param {Page} page */
 export function aboutView({ run, report, processes, licences }) {
   return [
@@ -65,6 +79,7 @@ export function aboutView({ run, report, processes, licences }) {
     ),
     report.devices.length > 0 && deviceTable(report.devices),
     processes.length > 0 && processTable(processes),
+    report.job && report.job.clocks.length > 1 && clockTable(report.job.clocks),
     card(
       "Licences",
       note("This page holds these libraries, and loads nothing from elsewhere."),

@@ -63,10 +63,12 @@ export function chart(title, width, height, x, y) {
 }
 
 /**
- * The powers of ten in a logarithmic scale.
+ * The powers of ten in a logarithmic scale, and in a short one also their doubles and halves.
  * @param {Scale} scale
  */
-export function decades(scale) {
-  const [low, high] = scale.domain().map(Math.log10);
-  return d3.range(Math.ceil(low - 1e-9), high + 1e-9).map((power) => 10 ** power);
+export function roundTicks(scale) {
+  const [low, high] = scale.domain();
+  const powers = d3.range(Math.floor(Math.log10(low)), Math.log10(high)).map((power) => 10 ** power);
+  const ticks = powers.flatMap((power) => (powers.length > 4 ? [power] : [power, 2 * power, 5 * power]));
+  return ticks.filter((tick) => tick >= low && tick <= high);
 }

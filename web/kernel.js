@@ -61,7 +61,7 @@ function histogramChart({ low_ns, high_ns, counts }, color) {
 
 /** @param {Kernel} kernel */
 function durations(kernel) {
-  const { serialised, untimed_launches } = kernel;
+  const { serialised, untimed_launches, ranks } = kernel;
   return section(
     "Durations",
     facts("inline", [
@@ -72,6 +72,13 @@ function durations(kernel) {
       ["Max", format.time(kernel.max_ns)],
     ]),
     kernel.histogram && kernel.min_ns !== kernel.max_ns && histogramChart(kernel.histogram, kernel.color),
+    ranks &&
+      h(
+        "p",
+        {},
+        `Its total on one rank goes from ${format.time(ranks.min_ns)} on rank ${ranks.min_rank} ` +
+          `to ${format.time(ranks.max_ns)} on rank ${ranks.max_rank}. The median is ${format.time(ranks.median_ns)}.`,
+      ),
     serialised &&
       note(
         kernel.only_serialised
@@ -193,9 +200,9 @@ const launchLines = (lines) =>
 /**
  * @param {Kernel} kernel
  * @param {Page} page
- * @param {() => void} close
+ * @param {Record<string, () => void>} actions by the texts of their buttons
  */
-export function kernelDetails(kernel, page, close) {
+export function kernelDetails(kernel, page, actions) {
   const listings = page.listings.filter((listing) => listing.name === kernel.name);
   return h(
     "div",
@@ -204,7 +211,7 @@ export function kernelDetails(kernel, page, close) {
       "div",
       { class: "toolbar" },
       h("h2", { id: "details-title" }, swatch(kernel.color), kernel.short_name),
-      h("button", { type: "button", click: close }, "Close"),
+      Object.entries(actions).map(([text, click]) => h("button", { type: "button", click }, text)),
     ),
     kernel.name !== kernel.short_name && h("p", { class: "full-name", tabindex: 0 }, kernel.name),
     facts("tiles", [

@@ -32,19 +32,20 @@ function setTheme(isDark) {
   dispatchEvent(new Event("themechange"));
 }
 
+/** @param {KerntapReport} report */
+function faultOf({ damaged, cut_short, losses }) {
+  if (damaged) return "Recording damaged";
+  if (cut_short) return "Cut short";
+  return losses.length ? "Data lost" : "Ranks missing";
+}
+
 /** @param {Page} page */
 function fillHeader({ run, report }) {
   document.title = `kerntap: ${run.command}`;
   byId("command").textContent = byId("command").title = run.command;
   const warnings = report.warnings.length ? `, ${format.counted(report.warnings.length, "warning")}` : "";
   byId("health").className = `tag ${report.complete ? (warnings ? "waste" : "good") : "bad"}`;
-  byId("health").textContent = report.damaged
-    ? "Recording damaged"
-    : report.cut_short
-      ? "Cut short"
-      : report.complete
-        ? `Nothing lost${warnings}`
-        : "Data lost";
+  byId("health").textContent = report.complete ? `Nothing lost${warnings}` : faultOf(report);
   document.querySelector("nav")?.append(...VIEWS.map(({ id, name }) => h("a", { href: `#${id}` }, name)));
 }
 
@@ -69,6 +70,19 @@ async function route(page) {
     dialog.close();
   }
   if (isNew) fill(/** @type {HTMLElement} */ (panels.get(view.id)), await view.build(page));
+}
+
+/**
+ * @param {Page} page
+ * @param {Kernel} kernel
+ */
+async function highlight(page, kernel) {
+  history.pushState(null, "", "#timeline");
+  await route(page);
+  const search = panels.get("timeline")?.querySelector("input");
+  if (!search) return;
+  search.value = `${kernel.short_name} ${kernel.id}`;
+  search.dispatchEvent(new Event("input"));
 }
 
 /** @param {KeyboardEvent} event */

@@ -1,33 +1,33 @@
 // The first view: findings, what is missing, totals, and the tables.
-import { card, empty, facts, h, note, prose } from "web/dom.js";
+import { card, empty, facts, h, kernelLink, note, prose } from "web/dom.js";
 import * as format from "web/format.js";
 import { kernelTable, launchesText, totalText } from "web/kernel_table.js";
+import { bar } from "web/shares.js";
 import { Table, numberColumn, textColumn } from "web/table.js";
 
 const SHOWN_WARNINGS = 4;
 
+/**
+ * @param {string} text
+ * @param {Kernel | undefined} kernel
+ */
+function finding(text, kernel) {
+  const rest = text.match(/ takes \d+% of kernel time.*$/)?.[0];
+  if (!kernel) return [text];
+  return rest
+    ? [kernelLink(kernel, "overview"), rest]
+    : [text, " ", h("a", { href: `#overview/${kernel.id}` }, "Details")];
+}
+
 /** @param {Page} page */
 function findings({ report, kernelsById }) {
+  const items = report.findings.map(({ text, kernel }) =>
+    h("li", {}, h("span", {}, finding(text, kernelsById.get(kernel ?? "")))),
+  );
   return card(
     "Findings",
-    report.findings.length
-      ? h(
-          "ol",
-          { class: "findings" },
-          report.findings.map(({ text, kernel }) =>
-            h(
-              "li",
-              {},
-              h(
-                "span",
-                {},
-                text,
-                " ",
-                kernel && kernelsById.has(kernel) && h("a", { href: `#overview/${kernel}` }, "Details"),
-              ),
-            ),
-          ),
-        )
+    items.length
+      ? h("ol", { class: "findings" }, items)
       : note("Nothing stands out: no large kernel has a known limit, and the GPU is seldom idle."),
   );
 }
@@ -121,6 +121,41 @@ const idleTable = (causes) =>
     ).element,
   );
 
+/** @param {Job} job */
+function rankTable({ ranks, straggler }) {
+  const mostNs = d3.max(ranks, (rank) => Math.max(rank.compute_ns, rank.communication_ns)) || 1;
+  /** @type {(heading: string, key: (rank: Rank) => number) => import("web/table.js").Column<Rank>} */
+  const timeColumn = (heading, key) => ({
+    heading,
+    key,
+    show: (rank) => h("span", { class: "meter wide" }, h("span", {}, format.time(key(rank))), bar(key(rank) / mostNs)),
+  });
+  return card(
+    "Ranks",
+    new Table(
+      [
+        {
+          heading: "Rank",
+          kind: "text",
+          key: (rank) => rank.rank.padStart(9),
+          show: ({ rank, complete }) => [
+            rank,
+            " ",
+            rank === straggler?.rank && h("span", { class: "tag waste" }, "straggler"),
+            !complete && h("span", { class: "tag bad" }, "incomplete"),
+          ],
+        },
+        textColumn("Host", (rank) => rank.host, "name"),
+        timeColumn("Computing", (rank) => rank.compute_ns),
+        timeColumn("Communicating", (rank) => rank.communication_ns),
+        timeColumn("Only communicating", (rank) => rank.exposed_communication_ns),
+      ],
+      d3.sort(ranks, (rank) => rank.complete && rank.rank !== straggler?.rank),
+      { limit: 8 },
+    ).element,
+  );
+}
+
 /** @param {Page} page */
 export function overview(page) {
   const { report } = page;
@@ -137,6 +172,7 @@ export function overview(page) {
             ? "The Code view has this recording's instructions."
             : "`kerntap record PROGRAM` times every kernel. `kerntap doctor` shows what can be profiled on a machine.",
         ),
+    report.job && rankTable(report.job),
     h(
       "div",
       { class: "pair" },

@@ -1,6 +1,6 @@
 // The roofline. Counts of FLOP give the classic one. The default counters give the same picture with both axes divided
 // by the peaks, where every unit's roof is the same line.
-import { chart, decades } from "web/chart.js";
+import { chart, roundTicks } from "web/chart.js";
 import { addTooltip, choice, empty, fill, h, kernelLink, note } from "web/dom.js";
 import * as format from "web/format.js";
 import { shareText } from "web/shares.js";
@@ -170,8 +170,8 @@ function plot(model) {
     "Roofline",
     880,
     540,
-    { ...model.x, scale: x, ticks: decades(x) },
-    { ...model.y, scale: y, ticks: decades(y) },
+    { ...model.x, scale: x, ticks: roundTicks(x) },
+    { ...model.y, scale: y, ticks: roundTicks(y) },
   );
   drawRoofs(svg, model, x, y);
   const radius = d3.scaleSqrt([0, d3.max(model.points, (point) => point.kernel.time_share) || 1], [3.5, 15]);

@@ -36,6 +36,8 @@ class Timeline {
     /** @type {Spot | undefined} */
     this.chosen = undefined;
     this.isDrawDue = false;
+    /** While the pointer is over the canvas. */
+    this.pointerX = NaN;
     const firstNs = d3.min(rows, (row) => row.lane?.starts[0]) ?? 0,
       lastNs = d3.max(rows, (row) => row.lane?.ends.at(-1)) ?? 0;
     this.whole = [firstNs, Math.max(lastNs, firstNs + LEAST_SPAN_NS)];
@@ -79,10 +81,14 @@ class Timeline {
     const { canvas } = this;
     canvas.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     this.selection.call(this.zoom).on("dblclick.zoom", null);
-    canvas.addEventListener("pointermove", (event) =>
-      this.describe(event.buttons ? undefined : this.spotAt(event), event),
-    );
-    canvas.addEventListener("pointerleave", hideTooltip);
+    canvas.addEventListener("pointermove", (event) => {
+      this.pointerX = event.offsetX;
+      this.describe(event.buttons ? undefined : this.spotAt(event), event);
+    });
+    canvas.addEventListener("pointerleave", () => {
+      this.pointerX = NaN;
+      hideTooltip();
+    });
     canvas.addEventListener("blur", hideTooltip);
     canvas.addEventListener("click", (event) => {
       canvas.focus({ preventScroll: true });
@@ -130,15 +136,15 @@ class Timeline {
   }
 
   /**
-   * @param {number} factor above 1 zooms in, on the chosen slice when it is in view
+   * @param {number} factor 0 shows all, and above 1 zooms in, on the pointer or else the chosen slice
    * @param {number} shift in widths of the view
    */
   move(factor, shift = 0) {
     const [fromNs, toNs] = this.shown,
-      spanNs = toNs - fromNs,
-      chosenNs = this.chosenNs();
-    const fixedNs = chosenNs >= fromNs && chosenNs <= toNs ? chosenNs : fromNs + spanNs / 2;
-    const ownFactor = Math.min(factor, spanNs / LEAST_SPAN_NS),
+      spanNs = toNs - fromNs;
+    const candidates = [fromNs + (spanNs * this.pointerX) / this.width, this.chosenNs()];
+    const fixedNs = candidates.find((ns) => ns >= fromNs && ns <= toNs) ?? fromNs + spanNs / 2;
+    const ownFactor = Math.max(spanNs / (this.whole[1] - this.whole[0]), Math.min(factor, spanNs / LEAST_SPAN_NS)),
       startNs = fixedNs - (fixedNs - fromNs) / ownFactor + shift * spanNs;
     this.show(startNs, startNs + spanNs / ownFactor);
   }
@@ -389,7 +395,9 @@ export async function timelineView(page) {
         ),
         searchBox("Highlight by name", (matches) => {
           for (const style of styles)
-            style.isMatch = matches(`${style.name} ${page.kernelsById.get(style.kernel ?? "")?.name ?? ""}`);
+            style.isMatch = matches(
+              `${style.name} ${style.kernel ?? ""} ${page.kernelsById.get(style.kernel ?? "")?.name ?? ""}`,
+            );
           timeline.drawSoon();
         }),
       ),
@@ -407,6 +415,8 @@ export async function timelineView(page) {
           `Not shown: ${format.counted(omitted_processes, "more process", "more processes")}. ` +
             "To see them, give `report` their files in the recording's folder.",
         ),
+      (page.report.job?.clocks.length ?? 0) > 1 &&
+        note("Times are on each host's own clock. The Recording view has the offsets."),
       !counters.length && note("There are no counter tracks. On NVIDIA, `record --counters sampled` collects them."),
       !tracks.some(({ kind }) => kind.endsWith("ranges")) &&
         note("There are no ranges. They come from NVTX or ROCTx calls in the program."),

@@ -12,8 +12,8 @@ import * as format from "web/format.js";
  */
 
 const HEADING_HEIGHT = 28,
-  COUNTER_HEIGHT = 34,
-  KERNELS_HEIGHT = 30,
+  COUNTER_HEIGHT = 38,
+  KERNELS_HEIGHT = 34,
   LANE_HEIGHT = 20;
 const COPY_COLOR = "#8fa3bf";
 
@@ -116,15 +116,17 @@ function trackTitle({ kind, owner, thread_name }) {
 /**
  * @param {Numbers} numbers
  * @param {TimelineInfo["counters"][number]} info
+ * @param {Device} device
  * @returns {Row[]}
  */
-function counterRows(numbers, { steps, lines }) {
+function counterRows(numbers, { steps, lines }, device) {
   const spans = numbers.spans(steps),
     order = [...COUNTERS.keys()];
   const rows = lines.map(({ metric, unit, level }) => {
     const values = numbers.column(steps).map((value) => value * level);
     const [title, color] = COUNTERS.get(metric) ?? [metric, "#c06fb0"];
-    const top = unit === "share" ? 1 : (d3.max(values) ?? 0);
+    const peak = /^dram_(read|write)_bytes$/.test(metric) ? device.dram_bytes_per_s : undefined;
+    const top = unit === "share" ? 1 : (peak ?? d3.max(values) ?? 0);
     return { title, top: 0, height: COUNTER_HEIGHT, counter: { ...spans, values, top, color, show: UNITS[unit] } };
   });
   /** @param {number} i */
@@ -150,7 +152,9 @@ function readRows({ timeline, report }, numbers) {
       lane: numbers.lane(count, track.kind === "copies"),
     })),
   }));
-  const counters = new Map(timeline.counters.map((info) => [info.device, counterRows(numbers, info)]));
+  const counters = new Map(
+    timeline.counters.map((info) => [info.device, counterRows(numbers, info, report.devices[info.device])]),
+  );
   /** @type {Row[]} */
   const rows = [];
   /** @type {(title: string, members: Row[]) => unknown} */

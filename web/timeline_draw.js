@@ -30,8 +30,13 @@ const visible = ({ fromNs, toNs }, { starts, ends }) => [d3.bisectLeft(ends, fro
  * @param {number} room
  */
 function fit(context, text, room) {
-  const width = context.measureText(text).width;
-  return width <= room ? text : `${text.slice(0, Math.max(1, Math.floor((text.length * room) / width) - 2))}…`;
+  for (
+    let width = context.measureText(text).width;
+    width > room && text.length > 2;
+    width = context.measureText(text).width
+  )
+    text = `${text.slice(0, Math.max(1, Math.floor((text.length * room) / width) - 1))}…`;
+  return text;
 }
 
 /**

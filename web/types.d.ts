@@ -61,6 +61,7 @@ interface ReportKernel extends Statistics {
   id: string;
   name: string;
   mangled_name: string;
+  ranks?: { min_ns: number; median_ns: number; max_ns: number; min_rank: string; max_rank: string };
   lines?: LaunchLine[];
 }
 interface Shape extends Grid {
@@ -126,11 +127,28 @@ interface Device extends Activity {
   samples?: { count: number };
 }
 
+interface Rank {
+  rank: string;
+  host: string;
+  complete: boolean;
+  compute_ns: number;
+  communication_ns: number;
+  exposed_communication_ns: number;
+}
+interface Job {
+  ranks: Rank[];
+  missing_ranks: number[];
+  straggler?: { rank: string };
+  clocks: { host: string; offset_ns?: number; margin_ns?: number }[];
+}
+
 interface KerntapReport {
+  job?: Job;
   warnings: string[];
   complete: boolean;
   cut_short: boolean;
   damaged: boolean;
+  losses: unknown[];
   settings: Record<string, string>;
   windows?: { share: number };
   totals: Activity & { launches: number; copies: number };

@@ -2,7 +2,7 @@
 
 #include "analysis/keys.h"
 #include "analysis/launches.h"
-#include "base/macros.h"
+#include "recording/progress.h"
 
 enum {
     FIRST_GRAIN_NS = 1000
@@ -211,11 +211,14 @@ static int compare_tracks(const void *left, const void *right) {
 struct timeline *timeline_new(const struct profile *profile, struct origins *origins, uint64_t max_slices) {
     struct timeline *timeline = g_new(struct timeline, 1);
     *timeline = (struct timeline){.tracks = g_ptr_array_new_with_free_func(track_free)};
-    unsigned process_count = 0;
-    POINTERS_FOREACH(profile->recording->parts, struct part, part) {
-        if ((!part_row_count(part, &launch_table) && !part_row_count(part, &range_table)) ||
-            ++process_count > TIMELINE_MAX_PROCESSES)
-            continue;
+    g_autoptr(GPtrArray) parts = g_ptr_array_new();
+    POINTERS_FOREACH(profile->recording->parts, struct part, part)
+        if (part_row_count(part, &launch_table) || part_row_count(part, &range_table))
+            g_ptr_array_add(parts, part);
+    timeline->omitted_process_count = parts->len - MIN(parts->len, TIMELINE_MAX_PROCESSES);
+    g_ptr_array_set_size(parts, (int)(parts->len - timeline->omitted_process_count));
+    PROGRESS("Drawing the timeline", merge_row_count(parts, &launch_table, profile->range));
+    POINTERS_FOREACH(parts, struct part, part) {
         struct builder builder = {timeline, profile, origins, max_slices, part, .first_track = timeline->tracks->len};
         add_launches(&builder);
         add_ranges(&builder);
@@ -225,7 +228,6 @@ struct timeline *timeline_new(const struct profile *profile, struct origins *ori
         intern_free(&builder.owners[0]);
         intern_free(&builder.owners[1]);
     }
-    timeline->omitted_process_count = process_count - MIN(process_count, TIMELINE_MAX_PROCESSES);
     g_ptr_array_sort(timeline->tracks, compare_tracks);
     return timeline;
 }

@@ -7,24 +7,31 @@
 
 enum {
     MAX_BINS = 40,
+    BUCKETS_PER_LOG = 64, /* the widest buckets of struct durations, in a factor of e */
     MAX_SHAPES = 12,
     MAX_LISTINGS = 200,
     MAX_INSTRUCTIONS = 100000
 };
+
+/* No finer than the count of durations, or their own buckets, can tell. */
+static unsigned choose_bin_count(const struct durations *times, double low_ns, double high_ns) {
+    const double finest = times->count > DURATIONS_MAX_RAW ? BUCKETS_PER_LOG * log(high_ns / low_ns) : high_ns - low_ns;
+    return (unsigned)CLAMP(ceil(fmin(finest, 8 + 2 * sqrt((double)times->count))), 1, MAX_BINS);
+}
 
 /* The bins are equally wide on a logarithmic scale, from `low_ns` to `high_ns`. */
 static void add_histogram(const struct durations *times, json_object *object) {
     if (!times->count)
         return;
     const double low_ns = MAX((double)times->min_ns, 1), high_ns = MAX((double)times->max_ns, low_ns) + 1;
-    const unsigned bin_count = (unsigned)MIN(MAX_BINS, high_ns - low_ns);
-    const double bins_per_log = MAX(bin_count, 1) / log(high_ns / low_ns);
+    const unsigned bin_count = choose_bin_count(times, low_ns, high_ns);
+    const double bins_per_log = bin_count / log(high_ns / low_ns);
     double counts[MAX_BINS] = {0};
     struct duration_bin bin;
     for (uint32_t position = 0; durations_next_bin(times, &position, &bin);) {
         const double from = log(CLAMP((double)bin.low_ns, low_ns, high_ns - 1) / low_ns) * bins_per_log;
         const double to = log(CLAMP((double)bin.high_ns, low_ns, high_ns - 1) / low_ns) * bins_per_log;
-        const unsigned first = MIN((unsigned)from, MAX_BINS - 1), last = MIN((unsigned)to, MAX_BINS - 1);
+        const unsigned first = MIN((unsigned)from, bin_count - 1), last = MIN((unsigned)to, bin_count - 1);
         for (unsigned i = first; i <= last; i++)
             counts[i] += (double)bin.count * (first == last ? 1 : (fmin(to, i + 1) - fmax(from, i)) / (to - from));
     }
@@ -33,7 +40,7 @@ static void add_histogram(const struct durations *times, json_object *object) {
     json_add_real(histogram, "high_ns", high_ns);
     json_object *list = json_add_array(histogram, "counts");
     double sum = 0;
-    for (unsigned i = 0; i < MAX(bin_count, 1); sum += counts[i++]) /* rounding the running sum keeps the total */
+    for (unsigned i = 0; i < bin_count; sum += counts[i++]) /* rounding the running sum keeps the total */
         json_add_real(list, NULL, rint(sum + counts[i]) - rint(sum));
 }
 

@@ -1,0 +1,345 @@
+// Drives the HTML report as a reader would. Every test also fails on a console message or a request to the network.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, readdirSync, statSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import test from "node:test";
+import { SOURCE_DIR, folder, kerntap, launchBrowser, report, synthesize } from "./browser.js";
+
+const VIEWS = ["Overview", "Roofline", "Timeline", "Flame graph", "Code", "Recording"];
+const SOFTMAX = "softmax(float const*, float*)";
+
+const browser = await launchBrowser();
+const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
+page.setDefaultTimeout(60000);
+/** @type {string[]} */
+const faults = [];
+page.on("console", (message) => faults.push(message.text()));
+page.on("pageerror", (error) => faults.push(String(error.stack)));
+page.on("request", (request) => /^(file|data):/.test(request.url()) || faults.push(request.url()));
+
+const training = report(synthesize("training"));
+const view = page.locator(".view:not([hidden])"),
+  dialog = page.locator("dialog[open]");
+
+/**
+ * @param {string} name
+ * @param {(context: import("node:test").TestContext) => Promise<void>} body
+ */
+const check = (name, body) =>
+  test(name, async (context) => {
+    faults.length = 0;
+    await body(context);
+    assert.deepEqual(faults, []);
+  });
+
+const settle = () =>
+  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+
+/** @param {string} name */
+async function show(name) {
+  const address = await page.locator("nav a", { hasText: name }).getAttribute("href");
+  await page.evaluate((hash) => location.assign(hash ?? ""), address);
+  await page.waitForSelector(`[data-view=${address?.slice(1)}]:not([hidden]) .card`);
+  await settle();
+  return view.innerText();
+}
+
+/** @param {string} address */
+async function open(address, name = "Overview") {
+  await page.goto(address);
+  return show(name);
+}
+
+/** @param {string[]} keys */
+async function press(...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+  await settle();
+}
+
+/** @param {string} selector */
+const textOf = (selector) => page.locator(selector).innerText();
+const kernelNames = async () =>
+  (await page.locator("#kernels a").allInnerTexts()).map((name) => name.split("(")[0]).join(" ");
+/** The timeline's start and end, in milliseconds. */
+const shownMs = async () =>
+  [...(await textOf("output")).matchAll(/([\d.]+) (s|ms|µs)/g)]
+    .slice(0, 2)
+    .map(([, value, unit]) => Number(value) * (unit === "s" ? 1e3 : unit === "ms" ? 1 : 1e-3));
+
+/**
+ * The count and the time of the timeline's slices of one kind, as the page reads them.
+ * @param {string} address
+ * @param {string} kind
+ */
+async function sumSlices(address, kind) {
+  await page.goto("about:blank");
+  await page.goto(address);
+  await page.waitForSelector(".card");
+  return page.evaluate(
+    async ([html, wanted]) => {
+      const [{ loadPage }, { loadTimeline }] = [await import("web/data.js"), await import("web/timeline_data.js")];
+      document.body.append(Object.assign(document.createElement("div"), { id: "page-data", textContent: html }));
+      const lanes = (await loadTimeline(await loadPage())).rows.flatMap((row) =>
+        row.kind === wanted && row.lane ? [row.lane] : [],
+      );
+      return [d3.sum(lanes, (lane) => d3.sum(lane.counts)), d3.sum(lanes, (lane) => d3.sum(lane.totals))];
+    },
+    [readFileSync(new URL(address), "utf8").match(/id="page-data">([^<]*)/)?.[1], kind],
+  );
+}
+
+/** @param {string} recording */
+async function assertTimelineHasEveryLaunch(recording, address = report(recording)) {
+  const { kernels } = /** @type {KerntapReport} */ (JSON.parse(kerntap("report", recording, "--format", "json")));
+  assert.deepEqual(await sumSlices(address, "kernels"), [
+    kernels.reduce((sum, k) => sum + k.launches, 0),
+    kernels.reduce((sum, k) => sum + (k.total_ns ?? 0), 0),
+  ]);
+}
+
+await check("findings come first, and the table shows intervals and what is unresolved", async () => {
+  assert.match(await open(training), /^Findings\s+softmax.* 90% of the peak DRAM bandwidth/);
+  assert.match(await textOf("#kernels tbody tr:has-text('softmax')"), /120\s+50\d µs\s+90% ±\d.*dram/s);
+  assert.match(await textOf("#kernels tbody tr:has-text('tiny')"), /\?/);
+  assert.match(await textOf("#kernels .note"), /unresolved by sampling; record --counters exact/);
+  assert.equal(await textOf("#health"), "Nothing lost");
+});
+
+await check("the table sorts and searches", async () => {
+  assert.equal(await kernelNames(), "gemm_bf16 softmax layer_norm adam_step tiny");
+  const sortBy = (/** @type {string} */ name) =>
+    page.locator("#kernels th", { hasText: name }).getByRole("button").press("Enter");
+  await sortBy("Mean");
+  assert.equal(await kernelNames(), "gemm_bf16 adam_step softmax layer_norm tiny");
+  await sortBy("Mean");
+  assert.equal(await kernelNames(), "tiny layer_norm softmax adam_step gemm_bf16");
+  await sortBy("Kernel");
+  assert.equal(await kernelNames(), "adam_step gemm_bf16 layer_norm softmax tiny");
+  await press("/");
+  await page.keyboard.type(" CONST  m(");
+  assert.equal(await kernelNames(), "layer_norm");
+  await page.keyboard.type("x");
+  assert.match(await textOf("#kernels tbody"), /Nothing matches/);
+  await view.getByRole("searchbox").fill("");
+});
+
+await check("a kernel opens by keyboard, has an address, and closes", async () => {
+  await page.locator("#kernels").getByRole("link", { name: SOFTMAX }).press("Enter");
+  const text = await dialog.innerText();
+  assert.match(text, /near the peak DRAM bandwidth/);
+  assert.match(text, /dram_read_bytes\s+2\d\d MiB\s+2\d\d MiB to 2\d\d MiB\s+byte\s+sampled/);
+  assert.match(text, /2048\s+256\s+32/);
+  assert.match(text, /model\.py:50\s+model\s+120/);
+  const counts = await dialog.locator(".bin").evaluateAll((bins) =>
+    bins.map((bin) => {
+      bin.dispatchEvent(new PointerEvent("pointermove"));
+      return parseInt(document.querySelector("#tooltip b")?.textContent ?? "");
+    }),
+  );
+  assert.equal(
+    counts.reduce((sum, count) => sum + count),
+    120,
+  );
+  await page.reload();
+  assert.equal(await dialog.locator("h2").innerText(), SOFTMAX);
+  await press("Escape");
+  await page.waitForURL(/#overview$/);
+  await page.locator("#kernels td:has-text('µs')").last().click();
+  assert.match(await dialog.innerText(), /dram_read_bytes\s+\?.*unresolved/);
+  await page.goBack();
+  await dialog.waitFor({ state: "detached" });
+});
+
+await check("the roofline places kernels by their shares of the peaks", async () => {
+  assert.match(await show("Roofline"), /Not shown: 1 kernel/);
+  const labels = await view.locator(".point").evaluateAll((points) => points.map((point) => point.ariaLabel));
+  assert.match(labels.join("\n"), /gemm.*Tensor 80% ±\d of peak, DRAM 30%.*\nsoftmax.*FP32 10%.*DRAM 90%/);
+  await view.locator(".point circle").nth(1).click();
+  assert.equal(await dialog.locator("h2").innerText(), SOFTMAX);
+  await press("Escape");
+});
+
+await check("the timeline zooms and moves by wheel, drag and keys", async () => {
+  assert.match(
+    await show("Timeline"),
+    /trainer ranges.*trainer waits.*Stream 7.*Stream 9 copies.*DRAM read\s+1.00 TB\/s/s,
+  );
+  const [start, end] = await shownMs();
+  await page.mouse.move(700, 300);
+  await page.mouse.wheel(0, -1000);
+  await page.waitForFunction(() => !document.querySelector("output")?.textContent?.startsWith("0.0 ms"));
+  const [from, to] = await shownMs();
+  assert.ok(from > start && to < end && to - from < (end - start) / 2);
+  await page.mouse.down();
+  await page.mouse.move(500, 300);
+  await page.mouse.up();
+  await settle();
+  assert.ok((await shownMs())[0] > from);
+  await page.mouse.move(0, 0);
+  await page.focus("canvas");
+  await press("0");
+  assert.deepEqual(await shownMs(), [start, end]);
+  await press("w");
+  assert.ok(Math.abs((await shownMs())[0] - end / 4) < 0.2);
+});
+
+await check("the timeline's slices are chosen, described and opened", async () => {
+  await press("0", "ArrowDown", "ArrowRight");
+  assert.match(await textOf("#tooltip"), /^softmax.*\n\d+ µs, from 1\.\d+ ms\nGrid 2048, block 256/);
+  await press("f", "ArrowUp");
+  assert.match(await textOf("#tooltip"), /^forward\n.*\nIn step/);
+  await press("ArrowDown", "ArrowDown");
+  assert.match(await textOf("#tooltip"), /^Copy host to device\n400 µs.*\n16.0 MiB at 41.9 GB\/s/);
+  await page.getByRole("link", { name: "Overview" }).click();
+  await view.getByRole("link", { name: SOFTMAX }).first().click();
+  await dialog.getByRole("button", { name: "Show in timeline" }).click();
+  await page.waitForURL(/#timeline$/);
+  await page.focus("canvas");
+  await press("ArrowUp", "ArrowRight", "ArrowRight", "f");
+  assert.match(await textOf("#tooltip"), /^softmax/);
+  const middleOf = async (/** @type {string} */ title) =>
+    ((await view.getByTitle(title, { exact: true }).boundingBox())?.y ?? 0) + 15;
+  await page.mouse.move(730, await middleOf("DRAM read"));
+  assert.match(await textOf("#tooltip"), /^DRAM read: [45]\d\d GB\/s/);
+  await page.mouse.click(730, await middleOf("Stream 7"));
+  assert.equal(await dialog.locator("h2").innerText(), SOFTMAX);
+  await press("Escape");
+});
+
+await check("the flame graph zooms, searches, and shows stacks", async () => {
+  const frames = async () =>
+    (
+      await view.locator(".flame button").evaluateAll((all) => all.map((one) => one.ariaLabel?.split(/[(,]/)[0].trim()))
+    ).join(" ");
+  await show("Flame graph");
+  assert.equal(await frames(), "All kernels step forward optimizer gemm_bf16 softmax layer_norm adam_step");
+  await view.locator(".flame button").first().focus();
+  await press("ArrowDown", "ArrowDown", "ArrowRight", "Enter");
+  assert.equal(await frames(), "step All kernels optimizer adam_step tiny");
+  await view.getByRole("searchbox").fill("forward");
+  assert.match(await view.getByRole("status").innerText(), /^90\.\d% matches/);
+  await view.getByRole("button", { name: "Launch stacks" }).click();
+  assert.match(await frames(), /^All kernels train model update gemm_bf16/);
+});
+
+await check("it follows light and dark, and fits a laptop's width", async () => {
+  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  const light = await background();
+  await page.emulateMedia({ colorScheme: "dark" });
+  await settle();
+  assert.notEqual(await background(), light);
+  await page.locator("#theme").press("Enter");
+  assert.equal(await background(), light);
+  for (const name of VIEWS) {
+    await show(name);
+    assert.ok(
+      await page.evaluate(() =>
+        [...document.querySelectorAll("html, .table")].every((box) => box.scrollWidth <= box.clientWidth),
+      ),
+      name,
+    );
+  }
+  assert.match((await view.textContent()) ?? "", /d3-zoom.*Copyright/s);
+});
+
+await check("counts of FLOP give a roofline in FLOP/s", async () => {
+  assert.match(await open(report(synthesize("flop"))), /\*2.00 ms.*\* marks serialised times/s);
+  assert.match(await show("Roofline"), /FP32 60.0 TFLOP\/s\s+DRAM 1.00 TB\/s/);
+  assert.equal(await view.locator(".point").getAttribute("aria-label"), "saxpy: 1.00 TFLOP/s, 2 FLOP/byte");
+});
+
+await check("a view with no data says what collects it", async () => {
+  assert.match(await open(report(synthesize("nothing"))), /No GPU kernel was recorded.*kerntap doctor/s);
+  assert.match(await show("Roofline"), /--counters sampled.*--set roofline/);
+  assert.match(await show("Timeline"), /kerntap record/);
+  assert.match(await show("Flame graph"), /NVTX.*--launch-stacks.*--cpu stacks/s);
+  assert.match(await show("Code"), /--pc-sampling.*--thread-trace/);
+});
+
+await check("users' text stays text in every view, and losses show", async () => {
+  const address = report(synthesize("odd")),
+    odd = "</script><img src=x onerror=\"document.title='run'\">\ufffd";
+  assert.ok(!readFileSync(new URL(address), "latin1").includes("<img"));
+  assert.ok((await open(address)).includes(`Lost 12 launches: ${odd}`));
+  assert.equal(await textOf("#health"), "Data lost");
+  await page.locator("#kernels a", { hasText: "img" }).click();
+  assert.ok((await dialog.innerText()).includes(odd));
+  for (const name of ["Timeline", "Flame graph", "Recording"]) assert.ok((await show(name)).includes(odd), name);
+  assert.equal(await page.locator("img").count(), 0);
+  assert.doesNotMatch((await page.locator("body").textContent()) ?? "", /\u202e/);
+  await assertTimelineHasEveryLaunch(synthesize("odd"), address);
+});
+
+await check("the straggler is named, and a damaged rank leaves the others", async () => {
+  const recording = synthesize("ranks", 20);
+  assert.match(await open(report(recording)), /^Findings\s+Rank 2.*Ranks.*2 straggler\s+node0\s+40.0 ms\s+2.00 ms/s);
+  assert.match(await show("Timeline"), /rank 0.*Not shown: 4 more processes.*own clock/s);
+  const path = join(folder, recording, readdirSync(join(folder, recording)).at(-1) ?? "");
+  truncateSync(path, statSync(path).size - 10);
+  assert.match(await open(report(recording)), /Losses and warnings.*gemm.*incomplete/s);
+  assert.match(await textOf("#health"), /damaged|Cut short/);
+});
+
+await check("a thread trace shows its wave occupancy", async () => {
+  kerntap("import", join(synthesize("trace"), "se0.att"), "-o", "waves.ktap");
+  assert.match(await open(report("waves.ktap"), "Code"), /2 waves.*Wave occupancy.*Resident waves/s);
+  assert.equal(await view.locator(".area").count(), 1);
+});
+
+await check("a real thread trace shows its instructions", async (context) => {
+  const capture = join(SOURCE_DIR, "../shared/data/amd-thread-trace/gfx1200/plus_run_0");
+  if (!existsSync(capture)) return context.skip("the public captures are not beside the checkout");
+  kerntap("import", capture, "-o", "plus.ktap");
+  await open(report("plus.ktap"), "Code");
+  assert.match((await view.locator(".costly").allInnerTexts()).join(), /%\s+1\s+1,081\s+1,080\s+0\s+0x1638/);
+});
+
+await check("a listing shows source lines and stall reasons", async () => {
+  const line = { file: "/src/k.cu", line: 2, count: 90, reasons: { memory: 81, barrier: 9 } };
+  /** @type {Listing} */
+  const listing = {
+    name: "k",
+    short_name: "k",
+    backend: "cuda",
+    notes: [],
+    cost: "count",
+    facts: {},
+    headings: { count: "samples" },
+    meanings: {},
+    total: { count: 90 },
+    lines: [{ ...line, source: "y = x[i] <b> 2;" }],
+    instructions: [
+      { ...line, address: "0x10", text: "LDG" },
+      { address: "0x20", text: "NOP", count: 0 },
+    ],
+  };
+  await page.evaluate(
+    async (data) =>
+      document
+        .querySelector(".view:not([hidden])")
+        ?.replaceChildren((await import("web/listing.js")).listingView(data)),
+    listing,
+  );
+  assert.match(
+    await view.innerText(),
+    /100.0%\s+90\s+memory 90%\s+k.cu:2\s+y = x\[i\] <b> 2;.*0x10\s+LDG\s+k.cu:2 y = x\[i\] <b> 2;$/s,
+  );
+  await view.getByRole("button", { name: "All" }).click();
+  assert.match(await view.innerText(), /NOP/);
+});
+
+await check("a long run is joined, loses no time, and names the options for more detail", async () => {
+  const recording = synthesize("storm", 1200000),
+    address = report(recording);
+  await assertTimelineHasEveryLaunch(recording, address);
+  await open(address, "Timeline");
+  await page.focus("canvas");
+  await press(..."wwwwwwwwww");
+  const [from, to] = await shownMs(),
+    options = await view.locator("code", { hasText: "--from" }).innerText();
+  assert.doesNotMatch(await open(report(recording, ...options.split(" ")), "Timeline"), /are joined/);
+  const [closeFrom, closeTo] = await shownMs();
+  assert.ok(Math.abs(closeFrom - from) < 0.3 && Math.abs(closeTo - to) < 0.3);
+});
+
+await browser.close();
