@@ -37,7 +37,7 @@ function layOut(nodes) {
     children.get(path[node.depth - 1])?.push(node);
   }
   const root = d3.hierarchy(nodes[0], (node) => children.get(node));
-  root.sum((node) => Math.max(0, node.value - d3.sum(children.get(node) ?? [], (child) => child.value)));
+  root.sum((node) => Math.max(0, node.time_ns - d3.sum(children.get(node) ?? [], (child) => child.time_ns)));
   return /** @type {import("d3-hierarchy").PartitionLayout<FlameNode>} */ (d3.partition())(root);
 }
 
@@ -51,7 +51,7 @@ class Flame {
     this.buttons = new Map();
     /** @type {((text: string) => boolean) | undefined} */
     this.matches = undefined;
-    this.root = this.zoomed = layOut([{ depth: 0, name: "", value: 0 }]);
+    this.root = this.zoomed = layOut([{ depth: 0, name: "", time_ns: 0 }]);
   }
 
   /** @param {FlameNode[]} nodes */
@@ -100,20 +100,20 @@ class Flame {
 
   /** @param {Frame} frame */
   button(frame) {
-    const { name, value, count, kernel: id, library } = frame.data,
+    const { name, time_ns, launches, samples, kernel: id, library, jit } = frame.data,
       { x0, x1 } = this.zoomed;
     const kernel = this.page.kernelsById.get(id ?? "");
     const left = Math.max(0, (frame.x0 - x0) / (x1 - x0)),
       width = Math.min(1, (frame.x1 - frame.x0) / (x1 - x0));
     const color = kernel?.color ?? (id ? PLAIN_COLOR : library || !frame.depth ? undefined : colorOfName(name));
-    const amount = count === undefined ? format.counted(value, "sample") : format.time(value);
+    const amount = format.time(time_ns);
     const button = h(
       "button",
       {
         type: "button",
         tabindex: frame === this.zoomed ? 0 : -1,
         "aria-label": `${name}, ${amount}`,
-        class: [color && "colored", id && "leaf", this.matches && !this.matches(name) && "faded"]
+        class: [color && "colored", (id || jit) && "leaf", this.matches && !this.matches(name) && "faded"]
           .filter(Boolean)
           .join(" "),
         style: `left: ${100 * left}%; width: ${100 * width}%; top: ${frame.depth * ROW_HEIGHT}px; --color: ${color}`,
@@ -124,8 +124,10 @@ class Flame {
     addTooltip(button, () => [
       name,
       [
-        `${amount}, ${format.percent(value / this.root.data.value, 1)} of all`,
-        count !== undefined && format.launches(count),
+        `${amount}, ${format.percent(time_ns / this.root.data.time_ns, 1)} of all`,
+        launches
+          ? format.launches(launches)
+          : `${format.counted(samples ?? 0, "sample")}${jit ? ", JIT-compiled" : ""}`,
       ],
     ]);
     return button;
@@ -136,10 +138,10 @@ class Flame {
    * @param {Frame} frame
    * @returns {number}
    */
-  matchingValue(frame) {
+  matchingNs(frame) {
     return this.matches?.(frame.data.name)
-      ? frame.data.value
-      : d3.sum(frame.children ?? [], (child) => this.matchingValue(child));
+      ? frame.data.time_ns
+      : d3.sum(frame.children ?? [], (child) => this.matchingNs(child));
   }
 
   render() {
@@ -151,7 +153,7 @@ class Flame {
     fill(this.element, [...this.buttons.values()]);
     this.element.style.height = `${((d3.max(frames, (frame) => frame.depth) ?? 0) + 1) * ROW_HEIGHT}px`;
     this.status.textContent = this.matches
-      ? `${format.percent(this.matchingValue(this.root) / this.root.data.value, 1)} matches`
+      ? `${format.percent(this.matchingNs(this.root) / this.root.data.time_ns, 1)} matches`
       : "";
   }
 }
@@ -174,7 +176,7 @@ export function flameView(page) {
         choice(
           "Stacks to show",
           kinds.map(({ key, name }) => [key, name]),
-          (key) => flame.show(page.flames[key]?.nodes ?? []),
+          (key) => flame.show(page.flames[key] ?? []),
         ),
         searchBox("Search frames", (matches, isEmpty) => {
           flame.matches = isEmpty ? undefined : matches;
@@ -183,7 +185,7 @@ export function flameView(page) {
       ),
       flame.element,
       note(
-        "Width is kernel time on the GPU, or samples on the CPU. Choose a frame to zoom in, or a kernel for its " +
+        "Width is kernel time on the GPU, or time in user mode on the CPU. Choose a frame to zoom in, or a kernel for its " +
           "details. Arrow keys move, and Escape zooms out.",
       ),
       remedies.map(note),

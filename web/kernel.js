@@ -1,4 +1,4 @@
-// One kernel's details.
+// The details of one kernel, or of one CPU function.
 import { chart } from "web/chart.js";
 import { addTooltip, facts, h, note, swatch } from "web/dom.js";
 import * as format from "web/format.js";
@@ -197,23 +197,41 @@ const launchLines = (lines) =>
       : note("`record --launch-stacks` finds the lines of your code that launch it."),
   );
 
+/** @typedef {Record<string, () => void>} Actions by the texts of their buttons */
+
+/**
+ * @param {Kernel | Listing} subject
+ * @param {Actions} actions
+ */
+const heading = (subject, actions) => [
+  h(
+    "div",
+    { class: "toolbar" },
+    h("h2", { id: "details-title" }, "color" in subject && swatch(subject.color), subject.short_name),
+    Object.entries(actions).map(([text, click]) =>
+      h("button", { type: "button", click, autofocus: text === "Close" }, text),
+    ),
+  ),
+  subject.name !== subject.short_name && h("p", { class: "full-name", tabindex: 0 }, subject.name),
+];
+
+/**
+ * @param {Listing} listing
+ * @param {Actions} actions
+ */
+export const functionDetails = (listing, actions) => h("div", {}, heading(listing, actions), listingView(listing));
+
 /**
  * @param {Kernel} kernel
  * @param {Page} page
- * @param {Record<string, () => void>} actions by the texts of their buttons
+ * @param {Actions} actions
  */
 export function kernelDetails(kernel, page, actions) {
-  const listings = page.listings.filter((listing) => listing.name === kernel.name);
+  const listings = page.listings.filter((listing) => listing.backend !== "cpu" && listing.name === kernel.name);
   return h(
     "div",
     {},
-    h(
-      "div",
-      { class: "toolbar" },
-      h("h2", { id: "details-title" }, swatch(kernel.color), kernel.short_name),
-      Object.entries(actions).map(([text, click]) => h("button", { type: "button", click }, text)),
-    ),
-    kernel.name !== kernel.short_name && h("p", { class: "full-name", tabindex: 0 }, kernel.name),
+    heading(kernel, actions),
     facts("tiles", [
       ["Share of kernel time", format.percent(kernel.time_share, 1)],
       ["Total", totalText(kernel)],

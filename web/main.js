@@ -1,10 +1,11 @@
-// Starts the page, and shows what the address asks for: #VIEW or #VIEW/KERNEL. A view is built when first shown.
+// Starts the page, and shows what the address asks for: #VIEW, #VIEW/KERNEL_ID or #VIEW/code-N for a listing.
+// A view is built when it is first shown.
 import { aboutView } from "web/about.js";
 import { loadPage } from "web/data.js";
 import { byId, empty, fill, h, hideTooltip } from "web/dom.js";
 import { flameView } from "web/flame.js";
 import * as format from "web/format.js";
-import { kernelDetails } from "web/kernel.js";
+import { functionDetails, kernelDetails } from "web/kernel.js";
 import { codeView } from "web/listing.js";
 import { overview } from "web/overview.js";
 import { rooflineView } from "web/roofline.js";
@@ -51,18 +52,22 @@ function fillHeader({ run, report }) {
 
 /** @param {Page} page */
 async function route(page) {
-  const [viewId, kernelId] = location.hash.slice(1).split("/");
+  const [viewId, subject] = location.hash.slice(1).split("/");
   const view = VIEWS.find(({ id }) => id === viewId) ?? VIEWS[0];
   hideTooltip();
   document.querySelectorAll("nav a").forEach((link, i) => link.setAttribute("aria-current", String(VIEWS[i] === view)));
   const isNew = !panels.has(view.id);
   if (isNew) panels.set(view.id, main.appendChild(h("div", { class: "view", "data-view": view.id })));
   for (const [id, panel] of panels) panel.hidden = id !== view.id;
-  const kernel = page.kernelsById.get(kernelId);
-  if (kernel) {
+  const kernel = page.kernelsById.get(subject);
+  const listing = page.listings[Number(subject?.match(/^code-(\d+)$/)?.[1])];
+  const Close = () => dialog.close();
+  if (kernel || listing) {
     fill(
       dialog,
-      kernelDetails(kernel, page, () => dialog.close()),
+      kernel
+        ? kernelDetails(kernel, page, { "Show in timeline": () => highlight(page, kernel), Close })
+        : functionDetails(listing, { Close }),
     );
     if (!dialog.open) dialog.showModal();
     dialog.scrollTop = 0;

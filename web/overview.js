@@ -1,6 +1,7 @@
 // The first view: findings, what is missing, totals, and the tables.
 import { card, empty, facts, h, kernelLink, note, prose } from "web/dom.js";
 import * as format from "web/format.js";
+import { functionTable } from "web/functions.js";
 import { kernelTable, launchesText, totalText } from "web/kernel_table.js";
 import { bar } from "web/shares.js";
 import { Table, numberColumn, textColumn } from "web/table.js";
@@ -164,14 +165,15 @@ export function overview(page) {
     page.kernels.length > 0 && findings(page),
     report.warnings.length > 0 && warningList(report.warnings),
     hasLaunches && tiles(page),
-    page.kernels.length
-      ? kernelTable(page)
-      : empty(
-          "No GPU kernels",
-          page.listings.length
-            ? "The Code view has this recording's instructions."
-            : "`kerntap record PROGRAM` times every kernel. `kerntap doctor` shows what can be profiled on a machine.",
-        ),
+    page.kernels.length > 0 && kernelTable(page),
+    !page.kernels.length &&
+      !report.cpu &&
+      empty(
+        "No GPU kernels",
+        page.listings.length
+          ? "The Code view has this recording's instructions."
+          : "`kerntap record PROGRAM` times every kernel. `kerntap doctor` shows what can be profiled on a machine.",
+      ),
     report.job && rankTable(report.job),
     h(
       "div",
@@ -179,5 +181,6 @@ export function overview(page) {
       report.idle?.causes.length ? idleTable(report.idle.causes) : null,
       report.copies.length > 0 && copyTable(report.copies),
     ),
+    report.cpu && functionTable(page, report.cpu),
   ];
 }

@@ -142,7 +142,18 @@ interface Job {
   clocks: { host: string; offset_ns?: number; margin_ns?: number }[];
 }
 
+interface CpuFunction {
+  name: string;
+  jit: boolean;
+  module?: string;
+  samples: number;
+  self_ns: number;
+  total_ns?: number;
+}
+
 interface KerntapReport {
+  cpu?: { samples: number; user_ns: number };
+  functions: CpuFunction[];
   job?: Job;
   warnings: string[];
   complete: boolean;
@@ -192,14 +203,16 @@ interface Listing {
   occupancy?: { step_cycles: number; waves: number[] };
 }
 
-/** Listed parents first. `value` includes everything below. */
+/** Listed parents first. The numbers include everything below. */
 interface FlameNode {
   depth: number;
   name: string;
-  value: number;
-  count?: number;
+  time_ns: number;
+  launches?: number;
+  samples?: number;
   kernel?: string;
   library?: boolean;
+  jit?: boolean;
 }
 
 /** A shape has only its grid, and is otherwise `like` its kernel's label. */
@@ -241,7 +254,7 @@ interface PageData {
   details: KernelDetails[];
   listings: Listing[];
   omitted_listings: number;
-  flames: Record<string, { nodes: FlameNode[] } | undefined>;
+  flames: Record<string, FlameNode[] | undefined>;
   timeline: TimelineInfo;
   processes: Process[];
   report: KerntapReport;

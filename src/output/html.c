@@ -11,6 +11,7 @@
 
 enum {
     MAX_KERNELS = 2000,
+    MAX_LABEL_BYTES = 300,
     COMPRESSION_LEVEL = 4
 };
 
@@ -20,6 +21,11 @@ GBytes *html_compress(const void *data, size_t size) {
     if (compress2(packed, &packed_size, data, size, COMPRESSION_LEVEL) != Z_OK)
         g_error("out of memory");
     return g_bytes_new_take(packed, packed_size);
+}
+
+void html_add_label(json_object *parent, const char *key, const char *text) {
+    g_autofree char *start = g_strndup(text, MAX_LABEL_BYTES);
+    json_add_text(parent, key, start);
 }
 
 void html_add_short_name(json_object *parent, const char *key, const char *name) {

@@ -22,5 +22,7 @@ GBytes *html_add_timeline(const struct report *report, json_object *page);
 
 /* A zlib stream, which browsers can unpack. */
 GBytes *html_compress(const void *data, size_t size);
+/* Adds the start of a text that may be of any length. */
+void html_add_label(json_object *parent, const char *key, const char *text);
 /* Adds a name that is cleaned and shortened to HTML_NAME_WIDTH. */
 void html_add_short_name(json_object *parent, const char *key, const char *name);

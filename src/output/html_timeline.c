@@ -15,8 +15,7 @@ enum {
     MAX_COUNTER_VALUES = 1500000,
     MAX_COUNTER_DEVICES = 16,
     COUNTER_LEVELS = 10000,
-    MAX_LABELS = 40000,
-    MAX_LABEL_BYTES = 300
+    MAX_LABELS = 40000
 };
 
 struct encoder {
@@ -29,11 +28,6 @@ struct encoder {
 static void encoder_free(struct encoder *encoder) {
     buffer_free(&encoder->numbers);
     g_hash_table_unref(encoder->label_numbers);
-}
-
-static void add_label_text(json_object *label, const char *key, const char *text) {
-    g_autofree char *start = g_strndup(text, MAX_LABEL_BYTES);
-    json_add_text(label, key, start);
 }
 
 static unsigned add_label(struct encoder *encoder, const void *subject, json_object **label) {
@@ -82,10 +76,10 @@ static unsigned label_of(struct encoder *encoder, enum track_kind kind, const vo
     json_object *label;
     number = add_label(encoder, subject, &label);
     const struct origin_path *path = kind == TRACK_WAITS ? NULL : subject;
-    add_label_text(label, "name", path ? path->place->label : subject);
+    html_add_label(label, "name", path ? path->place->label : subject);
     g_autofree char *outer = path && path->parent ? origin_path_text(path->parent, " › ") : NULL;
     if (outer)
-        add_label_text(label, "within", outer);
+        html_add_label(label, "within", outer);
     return number;
 }
 
@@ -123,7 +117,7 @@ static void encode_track(struct encoder *encoder, const struct track *track, jso
         json_add_uint(object, "owner", track->owner);
     const char *name = track->device ? NULL : origins_thread_name(encoder->report->origins, track->part, track->owner);
     if (name)
-        add_label_text(object, "thread_name", name);
+        html_add_label(object, "thread_name", name);
     json_object *lanes = json_add_array(object, "lanes");
     for (unsigned i = 0; i < TIMELINE_MAX_LANES; i++) {
         if (track->lanes[i]) {

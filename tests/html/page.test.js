@@ -1,6 +1,6 @@
 // Drives the HTML report as a reader would. Every test also fails on a console message or a request to the network.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, readdirSync, statSync, truncateSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { SOURCE_DIR, folder, kerntap, launchBrowser, report, synthesize } from "./browser.js";
@@ -10,7 +10,7 @@ const SOFTMAX = "softmax(float const*, float*)";
 
 const browser = await launchBrowser();
 const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
-page.setDefaultTimeout(60000);
+page.setDefaultTimeout(30000);
 /** @type {string[]} */
 const faults = [];
 page.on("console", (message) => faults.push(message.text()));
@@ -278,6 +278,17 @@ await check("the straggler is named, and a damaged rank leaves the others", asyn
   truncateSync(path, statSync(path).size - 10);
   assert.match(await open(report(recording)), /Losses and warnings.*gemm.*incomplete/s);
   assert.match(await textOf("#health"), /damaged|Cut short/);
+});
+
+await check("CPU samples give functions, a flame graph and annotated JIT code", async () => {
+  writeFileSync(join(folder, "dot.js"), "let sum = 0;\nsum += a[i] * b[i];\n");
+  assert.match(
+    await open(report(synthesize("cpu", 40))),
+    /40 samples.*JS:\*dot\s+JIT\s+75.0%\s+30.0 ms.*main\s+program\s+25.0%\s+10.0 ms\s+40.0 ms/s,
+  );
+  await view.getByRole("link", { name: "JS:*dot" }).click();
+  assert.match(await dialog.innerText(), /100.0%\s+30\s+dot.js:2\s+sum \+= a\[i\] \* b\[i\];.*add rax, rdi/s);
+  assert.match(await show("Flame graph"), /All CPU samples\s*40.0 ms\s+main\s*40.0 ms\s+JS:\*dot\s*30.0 ms/);
 });
 
 await check("a thread trace shows its wave occupancy", async () => {

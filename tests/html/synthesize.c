@@ -3,6 +3,7 @@
 #include "support/synthetic.h"
 #include "thread_trace/script.h"
 
+#include <elf.h>
 #include <math.h>
 
 #define SM_CYCLES_PER_NS 1.8
@@ -200,6 +201,24 @@ static void write_ranks(struct scene *scene, uint64_t count) {
     }
 }
 
+/* CPU samples of 1 ms: main calls a JIT-compiled dot in three of four, and runs itself in the rest. */
+static void write_cpu(struct scene *scene, uint64_t count) {
+    static const uint8_t code[] = {0x48, 0x01, 0xf8, 0xc3};
+    static const char source[] = "dot.js";
+    struct synthetic *part = synthetic_open(scene->folder, (struct process_row){.role = "record"});
+    SYNTHETIC_ADD(part, cpu_process, part->now_ns, 1, 77, 0, "program");
+    SYNTHETIC_ADD(part, cpu_module, 1, "/usr/bin/program", "");
+    SYNTHETIC_ADD(part, cpu_symbol, 1, 0x1000, 0x1000, 0x100, .name = "main");
+    SYNTHETIC_ADD(part, jit_file, 1, 1, JIT_DUMP, "jit-77.dump", EM_X86_64);
+    SYNTHETIC_ADD(part, jit_function, 1, part->now_ns, 0x9000, sizeof code, "JS:*dot", 0, {code, sizeof code},
+                  {(uint64_t[]){0, 2, 0}, 3}, {source, sizeof source});
+    SYNTHETIC_ADD(part, cpu_stack, 1, 0, 1, 0x401010, 1, 0x1010);
+    SYNTHETIC_ADD(part, cpu_stack, 2, 1, 1, .address = 0x9000);
+    for (uint64_t i = 0; i < count; i++)
+        SYNTHETIC_ADD(part, cpu_sample, part->now_ns += NS_PER_MS, NS_PER_MS, 77, i % 4 ? 2 : 1);
+    synthetic_end(part);
+}
+
 /* Not a recording, but a thread trace for `kerntap import`: two waves that overlap. */
 static void write_trace(struct scene *scene, G_GNUC_UNUSED uint64_t count) {
     g_autoptr(GByteArray) trace = script_to_trace(
@@ -213,8 +232,8 @@ static void write_nothing(G_GNUC_UNUSED struct scene *scene, G_GNUC_UNUSED uint6
 static const struct {
     const char *name;
     void (*write)(struct scene *scene, uint64_t count);
-} scenes[] = {{"training", write_training}, {"flop", write_flop},   {"storm", write_storm},    {"odd", write_odd},
-              {"ranks", write_ranks},       {"trace", write_trace}, {"nothing", write_nothing}};
+} scenes[] = {{"training", write_training}, {"flop", write_flop}, {"storm", write_storm}, {"odd", write_odd},
+              {"ranks", write_ranks},       {"cpu", write_cpu},   {"trace", write_trace}, {"nothing", write_nothing}};
 
 int main(int argc, char **argv) {
     for (size_t i = 0; argc >= 3 && i < G_N_ELEMENTS(scenes); i++) {
@@ -228,6 +247,6 @@ int main(int argc, char **argv) {
         synthetic_end(scene.gpu);
         return 0;
     }
-    fputs("usage: html_synthesize FOLDER training|flop|storm|odd|ranks|trace|nothing [COUNT]\n", stderr);
+    fputs("usage: html_synthesize FOLDER training|flop|storm|odd|ranks|cpu|trace|nothing [COUNT]\n", stderr);
     return 2;
 }
