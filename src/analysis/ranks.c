@@ -72,7 +72,8 @@ static void add_cell(struct rank *rank, struct cell *cell) {
  * kernels tell which job is meant. */
 static void find_missing(struct ranks *ranks, const struct recording *recording, const GPtrArray *workers) {
     POINTERS_FOREACH(workers, const struct part, part)
-        ranks->expected_count = MAX(ranks->expected_count, MIN(part->process.rank_count, LAUNCHER_MAX_RANKS));
+        if (ranks->places[part->index])
+            ranks->expected_count = MAX(ranks->expected_count, MIN(part->process.rank_count, LAUNCHER_MAX_RANKS));
     g_autofree bool *is_present = g_new0(bool, ranks->expected_count + 1);
     POINTERS_FOREACH(recording->parts, const struct part, part) {
         guint64 number;

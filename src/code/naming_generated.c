@@ -166,6 +166,8 @@ static void keep_map(struct keeper *keeper, const struct buffer *bytes) {
                                                            .address = entry->address,
                                                            .size_bytes = entry->size,
                                                            .name = entry->name});
+        if (map->is_too_long)
+            journal_notice(keeper->naming->journal, "Part of %s was not read: " JIT_TOO_LONG ".", keeper->file->path);
         first_bad_offset = bad_count ? first_bad_offset : start + map->first_bad_offset;
         bad_count += map->bad_lines;
         start = end;

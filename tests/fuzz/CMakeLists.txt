@@ -1,7 +1,7 @@
 # Every build compiles the targets and runs their seeds. The `fuzz` preset also links them to libFuzzer.
 file(GLOB target_sources CONFIGURE_DEPENDS target_*.c)
 add_library(fuzz_library STATIC ${target_sources} fuzz.c sample_code.c sample_recording.c journal_mutator.c)
-target_link_libraries(fuzz_library PUBLIC kerntap_output test_dump_builder test_trace_script)
+target_link_libraries(fuzz_library PUBLIC kerntap_export test_dump_builder test_trace_script)
 
 add_executable(fuzz_seeds seeds.c)
 target_link_libraries(fuzz_seeds PRIVATE fuzz_library)

@@ -22,22 +22,24 @@ static const uint64_t START_NS = 1700000000000000000;
  * Other columns are given a time or a count that rises, their own name, or 1. A table with no recipe at all goes into
  * the collector's file that way, so new tables are fuzzed from the start. */
 static const struct recipe {
-    const char *table, *files; /* C, S and R stand for the files */
+    const char *table, *files; /* C, S, R and O stand for the files */
     unsigned row_count;
     const char *columns;
 } recipes[] = {
-    {"process", "C", 1, "pid=11 role=cuda rank= version=" KERNTAP_VERSION},
-    {"process", "S", 1, "pid=12 role=sampler rank= version=" KERNTAP_VERSION},
-    {"process", "R", 1, "pid=10 role=record rank= version=" KERNTAP_VERSION},
-    {"device", "CS", 1,
+    {"process", "C", 1, "pid=11 role=cuda rank=0 rank_count=2 version=" KERNTAP_VERSION},
+    {"process", "S", 1, "pid=12 role=sampler rank= rank_count=0 version=" KERNTAP_VERSION},
+    {"process", "R", 1, "pid=10 role=record rank=0 rank_count=2 version=" KERNTAP_VERSION},
+    {"process", "O", 1, "pid=13 role=cuda host=other rank=1 rank_count=2"},
+    {"device", "CSO", 1,
      "backend=cuda architecture=sm_90 sm_count=132 warp_size=32 max_warps_per_sm=64 max_blocks_per_sm=32 "
      "registers_per_sm=65536 shared_bytes_per_sm=233472 dram_bytes_per_s=3000000000000"},
-    {"kernel", "C", 3, "name=_Z4gemmPf,gelu,copy kind=0,0,1"},
-    {"shape", "C", 4, "kernel=1,2,3 grid_x=264,8 block_x=128 registers=32 warp_size=0 sm_shared_bytes=0 spans_pair=0"},
+    {"kernel", "CO", 3, "name=_Z4gemmPf,ncclDevKernel_AllReduce,copy kind=0,0,1"},
+    {"shape", "CO", 4, "kernel=1,2,3 grid_x=264,8 block_x=128 registers=32 warp_size=0 sm_shared_bytes=0 spans_pair=0"},
     {"launch", "C", 24,
      "duration_ns=99000,98000,5000,101000 shape=1,2,3,4 stream=7,7,8 size_bytes=0,0,4096,0 "
      "flags=0,0,0,0,0,0,2,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,1 "
      "graph_node=0,0,0,0,0,4294967297 range=2,1,0 stack=4,5"},
+    {"launch", "O", 24, "duration_ns=60000,137000,5000,61000 shape=1,2,3,4 flags=0 graph_node=0 range=0 stack=0"},
     {"metric", "C", 2, "name=instructions,l2_bytes unit=instruction,byte rollup=sum is_rate=0"},
     {"metric", "S", 5,
      "name=dram_read_bytes,sm_active_cycles,sm_elapsed_cycles,active_warp_cycles,tensor_active_cycles "
@@ -54,22 +56,22 @@ static const struct recipe {
     {"frame", "C", 5, "kind=1,1,3,3,2 name=step,forward,main,run,"},
     {"path", "C", 5, "parent=0,1,0,3,4 frame=1,2,3,4,5"},
     {"range", "C", 4, "duration_ns=1100000,300000 path=1,2 flags=0"},
+    {"cpu_process", "R", 2, "forked_from=0,1"},
+    {"cpu_module", "R", 1, ""},
+    {"cpu_stack", "R", 5,
+     "parent=0,1,2,2,0 process=1,1,1,1,2 address=0x1004,0x1014,0x5002,0x6001,0x5000 module=1,1,0,0,0 "
+     "file_offset=4,20,0,0,0"},
+    {"cpu_sample", "R", 8, "period_ns=1000000 stack=3,2,4,5"},
+    {"cpu_symbol", "R", 2, "file_offset=0,16 address=0,16 size_bytes=8 name=main,_Z3runv machine=62 code=UPQRS]X"},
+    {"cpu_inline", "R", 1, "file_offset=20"},
+    {"jit_file", "R", 2, "kind=1,2 machine=62,0"},
+    {"jit_function", "R", 4,
+     "file=1,1,1,2 address=0x5000,0x6000,0x5000,0x7000 size_bytes=8 name=hot,hot,later,mapped "
+     "moved_from=0,1,0,0 code=UPQRS]X lines=0:7:0:4:8:0"},
     {"code_object", "C", 1, "load_base=0x7000 load_size_bytes=4096 load_delta=0x7000 object=CODE"},
     {"code_symbol", "C", 1, "name=_Z4gemmPf address=0x7100 size_bytes=0"},
     {"thread_trace", "C", 1, "architecture=gfx1100 object=TRACE flags=0"},
-    {"cpu_process", "R", 2, "pid=11,13 forked_from=0,1"},
-    {"cpu_module", "R", 1, "file=/lib/libsample.so build_id="},
-    {"cpu_stack", "R", 5,
-     "parent=0,1,1,0,4 process=1,1,1,2,2 address=0x1010,0x1104,0x9002,0,0x9002 module=1,1,0,0,0 file_offset=16,260,0"},
-    {"cpu_sample", "R", 12, "period_ns=200000 thread=11,13 stack=2,5,3"},
-    {"cpu_symbol", "R", 2,
-     "file_offset=0,256 address=0,256 size_bytes=32,8 name=main,_Z4hostv machine=62 code=,PQRSXYZ["},
-    {"cpu_inline", "R", 1, "file_offset=16"},
-    {"jit_file", "R", 2, "kind=1,2 machine=62,0"},
-    {"jit_function", "R", 4,
-     "file=1,1,1,2 address=0x9000,0x9000,0x9100,0x9000 size_bytes=4 name=old,new,old,mapped moved_from=0,0,1,0 "
-     "code=PQYX lines=0:7:0"},
-    {"ending", "CSR", 1, "time_ns=1700000000003000000 status=0 signal=0"},
+    {"ending", "CSRO", 1, "time_ns=1700000000003000000 status=0 signal=0"},
 };
 
 static GBytes *object_named(const char *word) {
@@ -123,7 +125,8 @@ static void set_member(void *member, enum column_type type, char *text, GPtrArra
     if (type == COLUMN_TEXT)
         *(const char **)member = text;
     else if (type >= COLUMN_BLOB)
-        *(struct blob *)member = type == COLUMN_BLOB ? (struct blob){text, strlen(text)} : (struct blob){items, count};
+        *(struct blob *)member =
+            type == COLUMN_BLOB ? (struct blob){text, strlen(text) + 1} : (struct blob){items, count};
     else
         memcpy(member, items, sizeof *items);
 }
@@ -142,7 +145,7 @@ static void append_recipes(struct buffer *bytes, const struct table *table, enum
     bool has_recipe = false;
     for (const struct recipe *recipe = recipes; recipe < recipes + COUNT_OF(recipes); recipe++) {
         has_recipe |= g_str_equal(recipe->table, table->name);
-        if (g_str_equal(recipe->table, table->name) && strchr(recipe->files, "CSR"[file]))
+        if (g_str_equal(recipe->table, table->name) && strchr(recipe->files, "CSRO"[file]))
             append_table(bytes, table, recipe);
     }
     if (!has_recipe && file == SAMPLE_COLLECTOR)

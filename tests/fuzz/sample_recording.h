@@ -8,6 +8,7 @@ enum sample_file {
     SAMPLE_COLLECTOR,
     SAMPLE_SAMPLER,
     SAMPLE_RECORD,
+    SAMPLE_OTHER_RANK,
     SAMPLE_FILE_COUNT
 };
 

@@ -2,18 +2,21 @@
  * checksums are made right first, as a buggy writer's would be. */
 #include "analysis/listing.h"
 #include "base/macros.h"
+#include "export/export.h"
 #include "fuzz/journal_mutator.h"
 #include "fuzz/sample_recording.h"
+#include "output/comparison_view.h"
 #include "output/listing_view.h"
 #include "output/report.h"
 #include "recording/seal.h"
 
 #define FOLDER "input.ktap"
+#define SOUND_FOLDER "sound.ktap"
 
 enum {
     /* A few bytes can stand for 65,536 rows. That is no fault, but it makes fuzzing slow. */
     MAX_ROWS = 2000,
-    MAX_FILES = 4
+    MAX_FILES = SAMPLE_FILE_COUNT + 1
 };
 
 static void list_code(G_GNUC_UNUSED struct recording *recording) {
@@ -56,7 +59,42 @@ static void seal(struct recording *recording) {
     summarise(sealed);
 }
 
-static void (*const others[])(struct recording *) = {list_code, annotate, summarise, report_a_part, seal};
+static void compare(const struct report *before, const struct report *after) {
+    OWNED(comparison) comparison = comparison_new(before->health, after->health, NULL, 0.05);
+    g_autoptr(GPtrArray) warnings = report_warnings(after);
+    comparison_print_table(comparison, warnings, UINT64_MAX, fuzz_sink());
+    comparison_print_json(comparison, warnings, UINT64_MAX, fuzz_sink());
+}
+
+static void diff(struct recording *recording) {
+    const struct report_request request = {"", .range = ALL_TIME, .detail = DETAIL_SITES};
+    OWNED(recording) sound = recording_open((const char *[]){SOUND_FOLDER, NULL}, NULL);
+    OWNED(report) before = report_new(sound, request, NULL);
+    OWNED(report) after = report_new(recording, request, NULL);
+    compare(before, after);
+    compare(after, before);
+}
+
+/* In each format that our own code encodes. */
+static void export(struct recording *recording, enum export_stacks stacks) {
+    static const volatile sig_atomic_t never;
+    for (const struct export_format *const *format = export_formats; *format; format++) {
+        const struct export_request request = {*format, "exported", ALL_TIME, stacks, &never};
+        const bool is_wanted = (*format)->target <= TO_BYTES && ((*format)->holds_stacks || stacks == STACKS_UNCHOSEN);
+        G_GNUC_UNUSED g_autoptr(GPtrArray) warnings = is_wanted ? export_run(recording, request, NULL) : NULL;
+    }
+}
+
+static void export_all(struct recording *recording) {
+    export(recording, STACKS_UNCHOSEN);
+}
+
+static void export_cpu(struct recording *recording) {
+    export(recording, STACKS_CPU);
+}
+
+static void (*const others[])(struct recording *) = {list_code, annotate, summarise,  report_a_part,
+                                                     seal,      diff,     export_all, export_cpu};
 
 /* Those above, and then every view in every format. */
 static unsigned command_count(void) {
@@ -76,8 +114,10 @@ static void run_command(struct recording *recording, unsigned command) {
 }
 
 static void write_files(const uint8_t *data, size_t size) {
-    if (!g_file_test(FOLDER, G_FILE_TEST_EXISTS))
+    if (!g_file_test(FOLDER, G_FILE_TEST_EXISTS)) {
         sample_recording_create(FOLDER);
+        sample_recording_create(SOUND_FOLDER);
+    }
     for (unsigned i = 0; i < MAX_FILES; i++) {
         g_autofree char *path = sample_file_path(FOLDER, i);
         const size_t file_size = journals_first_size(data, size);

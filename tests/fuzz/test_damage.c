@@ -28,10 +28,18 @@ static void save_damaged(const char *path, const uint8_t *sound, size_t size, en
 
 static char *choose_command(const char *folder, GRand *random) {
     g_autofree const char **views = report_view_names(), **formats = report_format_names();
-    const unsigned view = g_rand_int(random) % g_strv_length((char **)views), kind = g_rand_int(random) % 8;
-    const unsigned format = g_rand_int(random) % g_strv_length((char **)formats);
-    return kind < 2 ? g_strdup_printf("%s %s", kind ? "code" : "annotate", folder)
-                    : g_strdup_printf("report %s --by %s --format %s", folder, views[view], formats[format]);
+    const char *const others[] = {"code",
+                                  "annotate",
+                                  "diff plain",
+                                  "export -o out.pftrace",
+                                  "export -o out.db",
+                                  "export --format folded",
+                                  "export --format pprof -o out.pb"};
+    const char *view = views[g_rand_int(random) % g_strv_length((char **)views)];
+    const char *format = formats[g_rand_int(random) % g_strv_length((char **)formats)];
+    const unsigned other = g_rand_int(random) % (3 * G_N_ELEMENTS(others));
+    return other < G_N_ELEMENTS(others) ? g_strdup_printf("%s %s", others[other], folder)
+                                        : g_strdup_printf("report %s --by %s --format %s", folder, view, format);
 }
 
 TEST(a_thousand_damaged_recordings_give_no_crash_or_hang) {
@@ -45,7 +53,8 @@ TEST(a_thousand_damaged_recordings_give_no_crash_or_hang) {
     unsigned read_count = 0;
     for (unsigned round = 0; round < 1000; round++) {
         const char *folder = round % 2 ? "sealed" : "plain";
-        const enum sample_file file = round % 5 ? SAMPLE_COLLECTOR : 1 + g_rand_int(random) % (SAMPLE_FILE_COUNT - 1);
+        const enum sample_file file =
+            round % 5 < 3 ? SAMPLE_COLLECTOR : 1 + g_rand_int(random) % (SAMPLE_FILE_COUNT - 1);
         g_autofree char *path = sample_file_path(folder, file), *command = choose_command(folder, random), *sound;
         size_t size;
         assert_true(g_file_get_contents(path, &sound, &size, NULL));
@@ -75,4 +84,17 @@ TEST(a_cut_or_flipped_file_is_never_called_complete) {
         if (round % 2 || !json_object_equal(json_at(result, "/kernels"), json_at(whole, "/kernels")))
             assert_string_equal(text_at(result, "/complete"), "false");
     }
+}
+
+TEST(a_count_of_ranks_means_nothing_without_a_rank) {
+    struct buffer sound = {0}, bytes = {0};
+    sample_file_append(&sound, SAMPLE_COLLECTOR);
+    journal_header_append(&bytes);
+    rows_append(&bytes, &process_table, &(struct process_row){.role = "cuda", .rank_count = 2}, 1);
+    buffer_append(&bytes, sound.data + JOURNAL_HEADER_BYTES, sound.size - JOURNAL_HEADER_BYTES);
+    save("a.ktj", keep(bytes.data, free), bytes.size);
+    buffer_free(&sound);
+    json_object *result = shell_json("kerntap report a.ktj --format json");
+    assert_int_equal(length_at(result, "/kernels"), 2);
+    assert_null(json_at(result, "/job"));
 }

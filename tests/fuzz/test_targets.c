@@ -19,7 +19,8 @@ TEST(the_sample_recording_reaches_counters_origins_and_traces) {
     assert_string_equal(text_at(gemm, "/metrics/dram_read_bytes/method"), "sampled");
     assert_true(number_at(gemm, "/metrics/instructions/value") > 0);
     assert_contains(shell_ok("kerntap report --by range").out, "forward");
-    json_object *traced = json_at(shell_json("kerntap annotate --format json"), "/kernels/0");
+    assert_contains(shell_ok("kerntap report").out, "hot");
+    json_object *traced = json_at(shell_json("kerntap annotate -k uri --format json"), "/kernels/0");
     assert_int_equal(number_at(traced, "/instructions/1/count"), 3);
     assert_lacks(json_text(json_at(traced, "/notes")), "could not be followed");
 }
