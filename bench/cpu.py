@@ -66,7 +66,8 @@ def naming(folder: str) -> None:
         "kerntap, dump and map": lambda: seconds_after_program(folder, [], node),
         "kerntap": lambda: seconds_after_program(folder, [], node_with_dump)}
     if shutil.which("perf"):
-        run(folder, "perf", "record", "-N", "-k", "mono", "-e", "cpu-clock:u", "-F", "397", *node_with_dump)
+        run(folder, "perf", "record", "-o", "perf.data", "-N", "-k", "mono", "-e", "cpu-clock:u", "-F", "397",
+            *node_with_dump)
         if shutil.which("samply"):
             contenders["samply import"] = lambda: seconds_of(folder, "samply", "import", "--save-only", "perf.data")
     results = medians(7, contenders)

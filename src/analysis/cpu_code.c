@@ -1,5 +1,6 @@
 #include "analysis/cpu_code.h"
 
+#include "code/addresses.h"
 #include "code/history.h"
 
 enum {
@@ -23,6 +24,7 @@ struct cpu_code {
     GHashTable *processes, *modules; /* by id */
     GArray *frames;                  /* struct code_frame, by id */
     GArray *frame_ids;
+    GArray *addresses; /* of all frames: generated code elsewhere is of no interest */
     GArray *generated_bodies;
     GHashTable *compiled_bodies; /* by struct cpu_symbol_row */
     GPtrArray *copies;
@@ -111,8 +113,10 @@ static void read_frames(struct cpu_code *code, struct part *part) {
         last_id = row->id;
         g_array_append_val(code->frames, frame);
         g_array_append_val(code->frame_ids, last_id);
+        g_array_append_val(code->addresses, frame.address);
         g_array_append_val(parents, ((uint64_t){row->parent < row->id ? row->parent : 0}));
     }
+    addresses_sort(code->addresses);
     ARRAY_FOREACH(code->frames, struct code_frame, frame)
         frame->caller = cpu_code_frame(code, g_array_index(parents, uint64_t, frame->index));
 }
@@ -169,6 +173,9 @@ static void add_generated(struct cpu_code *code, const struct jit_file_row *file
     if (!process)
         return;
     struct generated *generated = file->kind == JIT_MAP ? &process->maps : &process->dumps;
+    generated->last_ns = MAX(generated->last_ns, row->load_ns);
+    if (!addresses_meet(code->addresses, row->address, row->size_bytes))
+        return;
     const struct code_body body = {
         .name = g_string_chunk_insert(code->strings, row->name),
         .address = row->address,
@@ -183,7 +190,6 @@ static void add_generated(struct cpu_code *code, const struct jit_file_row *file
     g_array_append_val(code->generated_bodies, body);
     generated->pieces = generated->pieces ?: g_array_new(false, false, sizeof piece);
     g_array_append_val(generated->pieces, piece);
-    generated->last_ns = MAX(generated->last_ns, row->load_ns);
 }
 
 static void read_generated(struct cpu_code *code, struct part *part) {
@@ -201,6 +207,7 @@ struct cpu_code *cpu_code_read(struct part *part) {
                               .modules = g_hash_table_new_full(NULL, NULL, NULL, module_free),
                               .frames = g_array_new(false, false, sizeof(struct code_frame)),
                               .frame_ids = g_array_new(false, false, sizeof(uint64_t)),
+                              .addresses = g_array_new(false, false, sizeof(uint64_t)),
                               .generated_bodies = g_array_new(false, false, sizeof(struct code_body)),
                               .compiled_bodies = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                               .copies = g_ptr_array_new_with_free_func(g_free),
@@ -219,6 +226,7 @@ void cpu_code_free(struct cpu_code *code) {
     g_hash_table_unref(code->modules);
     g_array_unref(code->frames);
     g_array_unref(code->frame_ids);
+    g_array_unref(code->addresses);
     g_array_unref(code->generated_bodies);
     g_hash_table_unref(code->compiled_bodies);
     g_ptr_array_unref(code->copies);

@@ -1,5 +1,6 @@
 #include "base/cursor.h"
 
+#include <endian.h>
 #include <string.h>
 
 const uint8_t *cursor_bytes(struct cursor *cursor, uint64_t size) {
@@ -20,6 +21,11 @@ struct cursor cursor_slice(struct cursor *cursor, uint64_t size) {
 uint64_t cursor_uint(struct cursor *cursor, size_t size) {
     const uint8_t *bytes = cursor_bytes(cursor, size);
     uint64_t value = 0;
+    /* One load and a mask, where 8 bytes can be read. */
+    if (bytes && size && !cursor->big_endian && cursor_remaining(cursor) + size >= sizeof value) {
+        memcpy(&value, bytes, sizeof value);
+        return le64toh(value) & UINT64_MAX >> (64 - 8 * size);
+    }
     for (size_t i = 0; bytes && i < size; i++)
         value = value << 8 | bytes[cursor->big_endian ? i : size - 1 - i];
     return value;

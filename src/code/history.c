@@ -2,6 +2,8 @@
  * nodes that make up its range, so the pieces over an address are those listed on the way from its leaf to the root. */
 #include "code/history.h"
 
+#include "code/addresses.h"
+
 struct history {
     GArray *pieces;  /* by time */
     GArray *borders; /* uint64_t, in order and distinct: leaf N starts at border N */
@@ -13,10 +15,6 @@ static int compare_times(const void *left, const void *right) {
     return COMPARE(((const struct history_piece *)left)->time_ns, ((const struct history_piece *)right)->time_ns);
 }
 
-static int compare_borders(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static uint64_t end_of(const struct history_piece *piece) {
     return piece->address + MIN(piece->size_bytes, UINT64_MAX - piece->address);
 }
@@ -25,12 +23,8 @@ static GArray *list_borders(const GArray *pieces) {
     GArray *borders = g_array_sized_new(false, false, sizeof(uint64_t), 2 * pieces->len);
     ARRAY_FOREACH(pieces, const struct history_piece, piece)
         g_array_append_vals(borders, ((uint64_t[]){piece->address, end_of(piece)}), 2);
-    g_array_sort(borders, compare_borders);
-    unsigned count = 0;
-    ARRAY_FOREACH(borders, const uint64_t, border)
-        if (!count || *border != g_array_index(borders, uint64_t, count - 1))
-            g_array_index(borders, uint64_t, count++) = *border;
-    return g_array_set_size(borders, count);
+    addresses_sort(borders);
+    return borders;
 }
 
 /* The node of the leaf that holds an address, which must not lie before the first border. */

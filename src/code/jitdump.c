@@ -6,6 +6,8 @@
 enum {
     /* perf once forgot the ELF header that it puts before the code, so V8 and LLVM add its size to line addresses. */
     LEGACY_LINE_BIAS = 0x40,
+    CONVINCING_SIGNS = 1000,
+    LINE_NUMBERS_BYTES = 16,
     /* The specification said 2 for some years, for the same layout. */
     NEWEST_VERSION = 2
 };
@@ -55,8 +57,10 @@ static struct jitdump_line read_line_entry(struct cursor *entries) {
 static const char *read_lines(struct parser *parser, struct cursor *record) {
     const uint64_t address = cursor_uint(record, 8), count = cursor_uint(record, 8);
     struct cursor start = *record;
-    for (uint64_t i = 0; i < count && !record->failed; i++)
-        read_line_entry(record);
+    for (uint64_t i = 0; i < count && !record->failed; i++) {
+        cursor_bytes(record, LINE_NUMBERS_BYTES); /* most of a dump is lines, and few are ever decoded */
+        cursor_string(record);
+    }
     if (record->failed)
         return "a line table is larger than its record";
     const struct waiting_lines lines = {address, cursor_slice(&start, record->offset - start.offset)};
@@ -183,18 +187,20 @@ static void resolve_late_lines(struct parser *parser) {
 /* Nothing in a dump states the bias. It shows as no entry in any function's first 0x40 bytes, together with an entry
  * at exactly 0x40 or past a function's end. */
 static unsigned find_line_bias(const struct jitdump *dump) {
-    bool has_sign = false;
+    unsigned sign_count = 0;
     ARRAY_FOREACH(dump->loads, const struct jitdump_load, load) {
+        if (sign_count >= CONVINCING_SIGNS)
+            break;
         for (struct cursor entries = load->lines; cursor_remaining(&entries);) {
             const uint64_t address = read_line_entry(&entries).offset, offset = address - load->address;
             if (address < load->address)
                 continue;
             if (offset < LEGACY_LINE_BIAS)
                 return 0;
-            has_sign |= offset == LEGACY_LINE_BIAS || offset > load->size;
+            sign_count += offset == LEGACY_LINE_BIAS || offset > load->size;
         }
     }
-    return has_sign ? LEGACY_LINE_BIAS : 0;
+    return sign_count ? LEGACY_LINE_BIAS : 0;
 }
 
 static void read_records(struct jitdump *dump, struct cursor *file) {

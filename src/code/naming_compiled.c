@@ -1,3 +1,4 @@
+#include "code/addresses.h"
 #include "code/naming.h"
 #include "code/native_module.h"
 
@@ -10,15 +11,6 @@ enum {
     MAX_FUNCTION_BYTES = 256 << 10,
     MAX_INLINE_LOOKUPS = 20000 /* for each module */
 };
-
-static GArray *list_offsets(const struct cpu_module *module) {
-    GArray *offsets = g_array_new(false, false, sizeof(uint64_t));
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, module->offsets);
-    for (void *offset; g_hash_table_iter_next(&iterator, &offset, NULL);)
-        g_array_append_val(offsets, ((uint64_t){GPOINTER_TO_SIZE(offset)}));
-    return offsets;
-}
 
 static uint64_t samples_at(const struct cpu_module *module, uint64_t offset) {
     return GPOINTER_TO_SIZE(g_hash_table_lookup(module->offsets, GSIZE_TO_POINTER(offset)));
@@ -63,7 +55,7 @@ static void keep_inlines(struct naming *naming, const struct cpu_module *module,
 }
 
 void naming_keep_compiled(struct naming *naming, const struct cpu_module *module) {
-    g_autoptr(GArray) offsets = list_offsets(module);
+    g_autoptr(GArray) offsets = addresses_of_keys(module->offsets);
     g_autofree char *held = g_strdup_printf("/proc/self/fd/%d", module->fd);
     g_autoptr(GError) error = NULL;
     OWNED(native_module) native = module->is_elf ? native_module_open(held, module->build_id, &error) : NULL;

@@ -1,11 +1,12 @@
 #include "base/clock.h"
+#include "code/addresses.h"
 #include "code/jitdump.h"
 #include "code/naming.h"
 #include "code/perf_map.h"
 
 #include <inttypes.h>
 
-#define MAX_FILE_BYTES (UINT64_C(4) << 30)
+#define MAX_COPIED_BYTES (UINT64_C(4) << 30)
 #define MAX_KEPT_CODE_BYTES (UINT64_C(1) << 30)
 
 enum {
@@ -35,31 +36,6 @@ static void add_function(const struct keeper *keeper, struct jit_function_row ro
     row.name = cut ?: row.name;
     row.file = keeper->id;
     journal_add(keeper->naming->journal, &jit_function_table, &row, 1);
-}
-
-static int compare_addresses(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static GArray *list_sampled(const struct cpu_process *process) {
-    GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, process->sampled);
-    for (void *address; g_hash_table_iter_next(&iterator, &address, NULL);)
-        g_array_append_val(addresses, ((uint64_t){GPOINTER_TO_SIZE(address)}));
-    g_array_sort(addresses, compare_addresses);
-    return addresses;
-}
-
-static int compare_with_code(const void *key, const void *element) {
-    const struct jit_function_row *row = key;
-    const uint64_t address = *(const uint64_t *)element;
-    return address < row->address ? 1 : address - row->address < row->size_bytes ? 0 : -1;
-}
-
-static bool was_sampled(const struct keeper *keeper, const struct jit_function_row *row) {
-    const GArray *sampled = keeper->sampled;
-    return sampled->len && bsearch(row, sampled->data, sampled->len, sizeof(uint64_t), compare_with_code);
 }
 
 /* Writers have used other clocks than the format's. A time that fits none reads as 0: there from the start. */
@@ -101,7 +77,7 @@ static void add_arrival(struct keeper *keeper, const struct jitdump *dump, const
                         struct jit_function_row row) {
     row.size_bytes = load->size;
     row.name = load->name;
-    const bool is_needed = was_sampled(keeper, &row);
+    const bool is_needed = addresses_meet(keeper->sampled, row.address, row.size_bytes);
     const bool fits = load->size <= MAX_FUNCTION_BYTES && keeper->naming->kept_code_bytes < MAX_KEPT_CODE_BYTES;
     keeper->codeless_count += is_needed && !fits;
     if (is_needed && fits)
@@ -128,15 +104,14 @@ static void warn_of_dump(const struct keeper *keeper, const struct jitdump *dump
                        keeper->codeless_count, path);
 }
 
-static void keep_dump(struct keeper *keeper, const struct buffer *bytes) {
+static void keep_dump(struct keeper *keeper, struct blob bytes) {
     g_autoptr(GError) error = NULL;
-    OWNED(jitdump) dump = jitdump_parse(bytes->data, bytes->size, &error);
+    OWNED(jitdump) dump = jitdump_parse(bytes.data, bytes.size, &error);
     if (!dump) {
-        if (bytes->size) /* a writer that is killed early leaves nothing */
-            journal_notice(keeper->naming->journal, "Cannot read %s: %s.", keeper->file->path, error->message);
+        journal_notice(keeper->naming->journal, "Cannot read %s: %s.", keeper->file->path, error->message);
         return;
     }
-    g_autoptr(GArray) sampled = keeper->sampled = list_sampled(keeper->process);
+    g_autoptr(GArray) sampled = keeper->sampled = addresses_of_keys(keeper->process->sampled);
     add_file(keeper, dump->machine);
     ARRAY_FOREACH(dump->loads, const struct jitdump_load, load)
         add_arrival(keeper, dump, load,
@@ -146,20 +121,20 @@ static void keep_dump(struct keeper *keeper, const struct buffer *bytes) {
                     (struct jit_function_row){.load_ns = time_of(keeper, dump, move->time),
                                               .address = move->new_address,
                                               .moved_from = move->load + 1});
-    warn_of_dump(keeper, dump, bytes->size);
+    warn_of_dump(keeper, dump, bytes.size);
 }
 
 /* The lines that each growth completed get its time. The last takes the rest of the file. */
-static void keep_map(struct keeper *keeper, const struct buffer *bytes) {
+static void keep_map(struct keeper *keeper, struct blob bytes) {
     const GArray *growth = keeper->file->growth;
     size_t start = 0, bad_count = 0, first_bad_offset = 0;
     add_file(keeper, 0);
     for (unsigned i = 0; i < growth->len; i++) {
         const struct map_growth step = g_array_index(growth, struct map_growth, i);
-        size_t end = i + 1 < growth->len ? CLAMP(step.size_bytes, start, bytes->size) : bytes->size;
-        while (i + 1 < growth->len && end > start && bytes->data[end - 1] != '\n')
+        size_t end = i + 1 < growth->len ? CLAMP(step.size_bytes, start, bytes.size) : bytes.size;
+        while (i + 1 < growth->len && end > start && ((const char *)bytes.data)[end - 1] != '\n')
             end--;
-        OWNED(perf_map) map = perf_map_parse(bytes->data + start, end - start);
+        OWNED(perf_map) map = perf_map_parse((const char *)bytes.data + start, end - start);
         const uint64_t load_ns = cpu_clocks_recording_ns(&keeper->naming->clocks, step.time_ns);
         ARRAY_FOREACH(map->entries, const struct perf_map_entry, entry)
             add_function(keeper, (struct jit_function_row){.load_ns = load_ns,
@@ -181,18 +156,25 @@ static void keep_map(struct keeper *keeper, const struct buffer *bytes) {
                        keeper->file->path, bad_count);
 }
 
-void naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file) {
-    /* Copied and not mapped, because the writer may live on, and shorten it. */
+/* A writer that lives on may shorten its file, which must not raise SIGBUS here. Only then is the file copied. */
+static GBytes *read_file(struct journal *journal, const struct cpu_process *process, const struct jit_file *file) {
+    g_autoptr(GMappedFile) mapping = process->has_ended ? g_mapped_file_new_from_fd(file->fd, false, NULL) : NULL;
+    if (mapping)
+        return g_mapped_file_get_bytes(mapping);
     g_autofree char *held = g_strdup_printf("/proc/self/fd/%d", file->fd);
-    CLEANUP(buffer_free) struct buffer bytes = {0};
-    const int status = buffer_append_file(&bytes, held, MAX_FILE_BYTES);
-    if (status != 0 || bytes.size == MAX_FILE_BYTES)
-        journal_notice(naming->journal, "Only the first %zu bytes of %s were read: %s.", bytes.size, file->path,
-                       status ? g_strerror(-status) : "the limit is 4 GiB");
+    struct buffer copy = {0};
+    const int status = buffer_append_file(&copy, held, MAX_COPIED_BYTES);
+    if (status != 0 || copy.size == MAX_COPIED_BYTES)
+        journal_notice(journal, "Only the first %zu bytes of %s were read: %s.", copy.size, file->path,
+                       status ? g_strerror(-status) : "that is the limit while its writer runs");
+    return g_bytes_new_take(copy.data, copy.size);
+}
+
+void naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file) {
+    g_autoptr(GBytes) contents = read_file(naming->journal, process, file);
+    const struct blob bytes = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};
     cpu_clocks_read(&naming->clocks);
     struct keeper keeper = {.naming = naming, .process = process, .file = file, .now_ns = clock_monotonic_ns()};
-    if (file->kind == JIT_DUMP)
-        keep_dump(&keeper, &bytes);
-    else if (bytes.size)
-        keep_map(&keeper, &bytes);
+    if (bytes.size) /* a writer that is killed early leaves nothing */
+        (file->kind == JIT_DUMP ? keep_dump : keep_map)(&keeper, bytes);
 }

@@ -31,6 +31,7 @@ struct cpu_process {
     uint32_t id, pid;
     uint64_t start_ns;               /* CLOCK_MONOTONIC */
     struct cpu_process *forked_from; /* or NULL */
+    bool has_ended;                  /* by exit, so that nothing writes its files any more */
     GTree *mappings;
     GHashTable *threads;   /* the names of the live ones by id */
     GHashTable *labelled;  /* the threads whose names are in the journal */

@@ -190,8 +190,10 @@ static void handle_event(const struct cpu_event *event, void *context) {
         return;
     case EVENT_EXIT:
         if (process && g_hash_table_remove(process->threads, GUINT_TO_POINTER(event->tid)) &&
-            !g_hash_table_size(process->threads))
+            !g_hash_table_size(process->threads)) {
+            process->has_ended = true;
             end_process(sampler, process, false);
+        }
         return;
     case EVENT_LOSS:
         sampler->loss_count++;
