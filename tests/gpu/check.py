@@ -1,0 +1,282 @@
+"""Checks kerntap on a real NVIDIA GPU.
+
+usage: check.py [NAME...]   with kerntap, ncu and the programs that `scripts/gpu-programs` builds on PATH.
+Recordings and logs stay in the working folder. A name is the start of a check's; with none, all run.
+"""
+import csv
+import glob
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from collections import defaultdict
+
+GIB = 1 << 30
+DFMA = "smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"
+CHECKS = []
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+def run(name, command, status=0, environment=None, timeout=90):
+    """Output goes to a file, since a child that stays alive would hold a pipe open."""
+    with open(f"{name}.log", "w+") as log:
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout,
+                                env={**os.environ, **(environment or {})})
+        log.seek(0)
+        text = log.read()
+    assert result.returncode == status, f"{name} exited with {result.returncode}: {text[-1500:]}"
+    return text
+
+
+def report(name, *options):
+    return json.loads(subprocess.check_output(["kerntap", "report", f"{name}.ktap", "--format", "json", *options]))
+
+
+def record(name, arguments, **options):
+    text = run(name, ["kerntap", "record", "-f", "-o", f"{name}.ktap", *arguments.split()], **options)
+    return {**report(name), "log": text}
+
+
+def python(script):
+    return f"{sys.executable} {shutil.which(script, os.F_OK)}"
+
+
+def named(items, start):
+    return next(item for item in items if item["name"].startswith(start))
+
+
+def launches(result):
+    return {kernel["name"]: kernel["launches"] for kernel in result["kernels"]}
+
+
+def value(result, kernel, metric):
+    return named(result["kernels"], kernel)["metrics"][metric]["value"]
+
+
+def equal(actual, expected):
+    assert actual == expected, f"{actual} is not {expected}"
+
+
+def near(actual, expected, fraction):
+    assert abs(actual - expected) <= fraction * expected, f"{actual} is not within {fraction:.0%} of {expected}"
+
+
+def whole(result):
+    assert result["complete"] and not result["totals"]["untimed_launches"], (result["warnings"], result["losses"])
+    return result
+
+
+def ncu(metrics, program):
+    """The mean of each metric for each kernel."""
+    text = run("ncu", ["ncu", "--clock-control", "none", "--cache-control", "none", "--csv", "--print-units", "base",
+                       "--metrics", ",".join(metrics), *program.split()])
+    values = defaultdict(list)
+    for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
+        values[row["Kernel Name"].split("(")[0], row["Metric Name"]].append(float(row["Metric Value"].replace(",", "")))
+    return {key: sum(items) / len(items) for key, items in values.items()}
+
+
+def memory_growth(result):
+    readings = [tuple(map(int, pair)) for pair in re.findall(r"^memory (\d+) (\d+)", result["log"], re.M)]
+    return [(last - first) / 1e6 for first, last in zip(readings[0], readings[-1])]
+
+
+@check
+def trace_every_way_to_launch():
+    result = whole(record("kinds", "scenarios kinds"))
+    equal(launches(result), dict(first=1, second=1, by_driver=1, by_ex=1, cooperative=1, per_thread=1, in_graph=5))
+    equal(result["totals"]["copies"], 2)
+    equal(launches(whole(record("contexts", "scenarios contexts"))), dict(first=26, second=26))
+    equal(launches(whole(record("children", "scenarios children"))), dict(first=1, second=1, uneven=1))
+
+
+@check
+def trace_with_cupti_12():
+    older = glob.glob(f"{sys.prefix}/lib/*/site-packages/triton/backends/nvidia/lib/cupti")[0]
+    result = whole(record("older", "known_counts 50", environment={"KERNTAP_CUPTI": older}))
+    assert result["settings"]["cupti_version"].startswith("12.")
+    near(value(result, "read_gib", "dram_read_bytes"), GIB, 0.05)
+
+
+@check
+def trace_a_million_launches():
+    sizes = []
+    for name, arguments in ("storm", ""), ("graph_storm", "graph"):
+        equal(launches(whole(record(name, f"launch_storm 1000000 {arguments}"))), {"empty()": 1000001})
+        sizes.append(sum(map(os.path.getsize, glob.glob(f"{name}.ktap/*.ktj"))) / 1000001)
+        assert sizes[-1] <= 12
+    return f"bytes a launch: {sizes}"
+
+
+@check
+def killed_and_hung():
+    result = record("killed", "scenarios killed", status=137)
+    assert result["cut_short"] and launches(result)["first"] >= 700
+    kept = launches(result)["first"]
+    result = record("hang", "scenarios hang", status=137)
+    equal(launches(result), dict(first=2000))
+    equal([launch["name"] for launch in result["unfinished"]], ["hung"])
+    return f"{kept} of 1500 launches, a millisecond apart, were kept"
+
+
+@check
+def sampled_known_counts():
+    result = whole(record("known-counts", "known_counts 50"))
+    shares = [value(result, "read_gib", "dram_read_bytes") / GIB, value(result, "copy_half", "dram_read_bytes") * 2 / GIB,
+              value(result, "copy_half", "dram_write_bytes") * 2 / GIB]
+    for share in shares:
+        near(share, 1, 0.05)
+    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")], ["dram", "dram", "fp64"])
+    assert not any("Another program" in warning for warning in result["warnings"])
+    return f"of the true bytes: {shares}"
+
+
+@check
+def sampled_beside_another_recording():
+    command = "kerntap record -f -o first.ktap known_counts 2500".split()
+    with open("first.log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log) as first:
+        time.sleep(1)
+        second = whole(record("second", "known_counts 500"))
+    equal(first.returncode, 0)
+    assert any("another kerntap" in warning for warning in second["warnings"]), second["warnings"]
+    assert any("Another program" in warning for warning in whole(report("first"))["warnings"])
+
+
+@check
+def exact_matches_ncu():
+    metrics = ["sm__inst_executed.sum", "dram__bytes_read.sum", "dram__bytes_write.sum", DFMA]
+    theirs, ratios = ncu(metrics, "known_counts 4"), []
+    for mode in "exact", "replay":
+        result = record(f"known-counts-{mode}", f"--counters {mode} --per-site all --metrics {','.join(metrics)} known_counts 8")
+        equal(result["losses"], [])
+        for kernel in "read_gib", "copy_half", "dfma_chain", "add_in_place":
+            equal(value(result, kernel, metrics[0]), theirs[kernel, metrics[0]])
+            equal(named(result["kernels"], kernel)["launches"], 8)
+        equal(value(result, "dfma_chain", DFMA), 1107296256)
+        for kernel, metric in ("read_gib", metrics[1]), ("copy_half", metrics[1]), ("copy_half", metrics[2]):
+            ratios.append(round(value(result, kernel, metric) / theirs[kernel, metric], 4))
+            near(ratios[-1], 1, 0.02)
+    return f"DRAM bytes against ncu's: {ratios}"
+
+
+@check
+def exact_default_set():
+    result = whole(record("exact-default", "--counters exact known_counts 20"))
+    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")], ["dram", "dram", "fp64"])
+    equal(set(launches(result).values()), {20})
+
+
+@check
+def exact_rotation_agrees_with_replay():
+    rotated = record("rotated", "--set full -k dfma -k read_gib known_counts 30")
+    replayed = record("replayed", "--set full --counters replay --per-site 1 known_counts 2")
+    for kernel in "dfma_chain", "read_gib":
+        equal(*(set(named(result["kernels"], kernel)["metrics"]) for result in (rotated, replayed)))
+        for metric in "instructions", "flop_fp64", "flop_fp32", "sm__inst_executed_pipe_lsu.sum", "stall_selected":
+            equal(value(rotated, kernel, metric), value(replayed, kernel, metric))
+    equal(value(rotated, "dfma_chain", "flop_fp64"), 2 * 1107296256)
+
+
+@check
+def exact_metric_of_many_passes():
+    metric = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
+    rotated = record("deep", f"--counters exact --metrics {metric} known_counts 60")
+    replayed = record("deep-replayed", f"--counters replay --metrics {metric} known_counts 2")
+    for kernel in "dfma_chain", "read_gib":
+        near(value(rotated, kernel, metric), value(replayed, kernel, metric), 0.05)
+
+
+@check
+def exact_leaves_graphs_to_replay():
+    result = whole(record("exact-kinds", "--counters exact scenarios kinds"))
+    equal({kernel["name"] for kernel in result["kernels"] if not kernel["metrics"]}, {"in_graph"})
+    assert "replay" in " ".join(result["warnings"])
+    result = whole(record("branches", f"--counters replay --metrics {DFMA},instructions scenarios branches"))
+    equal(result["totals"]["copies"], 0)
+    for blocks, kernel in enumerate(["first", "second", "third", "by_ex", "in_graph", "by_driver"], 1):
+        equal((launches(result)[kernel], value(result, kernel, DFMA)), (6, 3200 * blocks))
+    assert max(kernel["max_ns"] for kernel in result["kernels"]) < 50000
+
+
+@check
+def exact_events():
+    theirs = ncu([f"sm__inst_executed.{part}" for part in ("sum", "min", "max")], "scenarios uneven")
+    record("events", "--events inst_executed scenarios uneven")
+    event = report("events", "--by", "launch")["launches"][0]["events"]["inst_executed"]
+    equal([event["total"], event["min"], event["max"]], [theirs["uneven", f"sm__inst_executed.{part}"] for part in ("sum", "min", "max")])
+    return str(event)
+
+
+@check
+def exact_with_no_launcher():
+    prefix = os.path.dirname(os.path.realpath(shutil.which("kerntap")))
+    collector = next(path for path in (f"{prefix}/libkerntap-cuda.so", f"{prefix}/../lib/kerntap/libkerntap-cuda.so")
+                     if os.path.exists(path))
+    for variable in "CUDA_INJECTION64_PATH", "LD_PRELOAD":
+        shutil.rmtree(f"{variable}.ktap", ignore_errors=True)
+        text = run(variable, ["scenarios", "contexts"], environment={variable: collector, "KERNTAP_OUTPUT": f"{variable}.ktap"})
+        equal(sorted(map(int, re.findall(r"batch \d+: (\d+) kernels", text))), [6, 6, 10, 10, 10, 10])
+        result = whole(report(variable))
+        equal(launches(result), dict(first=26, second=26))
+        metric = DFMA.replace(".sum", ".avg")
+        equal(value(result, "second", metric), 2 * value(result, "first", metric))
+
+
+@check
+def ranges_of_graphs():
+    whole(record("graphs", "scenarios graphs"))
+    ranges = {item["name"]: item["launches"] for item in report("graphs", "--by", "range")["ranges"]}
+    equal(ranges, dict(one=107, two=107, three=100, updated=7))
+    growth = memory_growth(whole(record("churn", "--counters off scenarios churn")))
+    assert max(growth) < 8, growth
+    return f"MB more on host and GPU after 30,000 more graphs: {growth}"
+
+
+@check
+def windows_around_graphs():
+    result = whole(record("windows", "--capture-range cudaProfilerApi scenarios windows"))
+    equal(launches(result), dict(first=10000, second=10000, third=10000))
+    assert max(kernel["max_ns"] for kernel in result["kernels"]) < 1000000
+    assert max(memory_growth(result)) < 4, memory_growth(result)
+    return f"MB more on host and GPU after 70 more windows: {memory_growth(result)}"
+
+
+@check
+def pc_sampling():
+    whole(record("known-counts-pc", "--pc-sampling known_counts 50"))
+    for kernel, text in ("read_gib", "sum += in[i]"), ("dfma_chain", "fma(x, a, b)"):
+        listing = json.loads(subprocess.check_output(f"kerntap annotate known-counts-pc.ktap -k {kernel} --format json".split()))
+        counts = defaultdict(int)
+        for instruction in listing["kernels"][0]["instructions"]:
+            counts[instruction.get("line")] += instruction["count"]
+        with open(shutil.which("known_counts.cu", os.F_OK)) as source:
+            line = next(number for number, code in enumerate(source, 1) if text in code)
+        assert counts[line] > 0.5 * sum(counts.values()), counts
+
+
+def main():
+    failures = 0
+    for function in CHECKS:
+        if sys.argv[1:] and not function.__name__.startswith(tuple(sys.argv[1:])):
+            continue
+        start = time.monotonic()
+        try:
+            outcome = f"ok {function() or ''}"
+        except Exception as error:
+            failures += 1
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__)[1:]]
+            outcome = f"FAILED at lines {lines}: {error!r}"
+        print(f"{function.__name__} ({time.monotonic() - start:.0f} s): {outcome}", flush=True)
+    sys.exit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()
