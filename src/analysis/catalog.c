@@ -139,8 +139,11 @@ static uint64_t volume(uint64_t x, uint64_t y, uint64_t z) {
 static struct shape *merge_shape(struct loader *loader, const struct kernel *kernel, struct shape_row row) {
     row.id = row.device = row.context = 0;
     row.kernel = kernel->index;
+    /* These two are not known of a launch that was measured exactly, which must share its shape with the others. */
+    struct shape_row key = row;
+    key.sm_shared_bytes = key.local_bytes = 0;
     bool added;
-    const uint32_t index = index_of_key(&loader->shapes, &row, sizeof row, &added);
+    const uint32_t index = index_of_key(&loader->shapes, &key, sizeof key, &added);
     if (added) {
         const uint64_t grid[] = {row.kernel, row.grid_x, row.grid_y, row.grid_z, row.block_x, row.block_y, row.block_z};
         const struct shape shape = {.index = index,
@@ -151,7 +154,10 @@ static struct shape *merge_shape(struct loader *loader, const struct kernel *ker
                                     .row = row};
         g_ptr_array_add(loader->catalog->shapes, g_memdup2(&shape, sizeof shape));
     }
-    return loader->catalog->shapes->pdata[index];
+    struct shape *shape = loader->catalog->shapes->pdata[index];
+    shape->row.sm_shared_bytes = MAX(shape->row.sm_shared_bytes, row.sm_shared_bytes);
+    shape->row.local_bytes = MAX(shape->row.local_bytes, row.local_bytes);
+    return shape;
 }
 
 static struct metric *merge_metric(struct loader *loader, const struct metric_row *row) {

@@ -28,7 +28,7 @@ static double sampled_cycles(const struct profile *profile, const struct device 
 static int compare_cells(const void *left, const void *right) {
     const struct cell *a = *(struct cell *const *)left, *b = *(struct cell *const *)right;
     return COMPARE(a->device->index, b->device->index)
-               ?: COMPARE(a->shape->index, b->shape->index) ?: COMPARE(a->site->number, b->site->number);
+               ?: COMPARE(a->shape->grid_index, b->shape->grid_index) ?: COMPARE(a->site->number, b->site->number);
 }
 
 /* `cells` are on one device. */
@@ -73,14 +73,14 @@ static struct measured pool_sites(struct cell *const *cells, size_t count, const
     return pool;
 }
 
-/* A site that was not measured takes the mean of the others with its shape. */
+/* A site that was not measured takes the mean of the others with its grid and block. */
 static double site_mean(const struct cell *cell, const struct metric *metric, const struct measured *pool) {
     const struct measured *own = cell->site->measured ? &cell->site->measured[metric->index] : pool;
     own = own->count ? own : pool;
     return own->sum / (double)own->count;
 }
 
-/* `cells` have one device and one shape. */
+/* `cells` have one device, kernel, grid and block. */
 static void add_exact(const struct profile *profile, struct cell *const *cells, size_t count, struct tally *tallies) {
     const struct metric *clock = profile->catalog->roles[ROLE_ELAPSED_CYCLES];
     const struct measured clock_pool = pool_sites(cells, count, clock);
@@ -150,7 +150,7 @@ void readings_fill(const struct group *group, struct reading *readings) {
     g_autofree struct tally *exact = g_new0(struct tally, catalog->metrics->len);
     for (size_t next = 1, device_start = 0, shape_start = 0; next <= count; next++) {
         const bool ends_device = next == count || cells[next]->device != cells[device_start]->device;
-        if (ends_device || cells[next]->shape != cells[shape_start]->shape) {
+        if (ends_device || cells[next]->shape->grid_index != cells[shape_start]->shape->grid_index) {
             add_exact(profile, cells + shape_start, next - shape_start, exact);
             shape_start = next;
         }

@@ -18,9 +18,11 @@ enum {
     OVERDUE_FLUSHES = 2,
     STUCK_FLUSHES = 10,
     HUNG_FLUSHES = 300,
+    MIN_RECORD_BYTES = 64,
     MAX_RECORD_BYTES = 512,
     CUPTI_VERSION_THAT_TAKES_NULL = 27
 };
+#define UNFINISHED_MARK (UINT32_C(1) << 31)
 #define FLUSH_PERIOD_NS (150 * NS_PER_MS)
 #define EXIT_PATIENCE_NS NS_PER_S
 
@@ -45,7 +47,8 @@ static struct {
     struct record_buffer buffers[MAX_BUFFERS];
     _Atomic size_t used_count, returned_count;
     _Atomic bool was_switched_on;
-    uint64_t flushed_ns, settled_ns;
+    uint64_t flushed_ns;
+    _Atomic uint64_t settled_ns;
     size_t lent_count;
     unsigned flushes_without_progress;
 } activity;
@@ -141,29 +144,34 @@ static void read_returned(void) {
  * asked for the second of two made-up ones, at each distance in turn. 0 when the kind is not one of ours. */
 static size_t record_size(CUpti_ActivityKind kind) {
     static size_t sizes[CUPTI_ACTIVITY_KIND_MEMCPY2 + 1];
-    const size_t least = launches_record_size(kind);
-    for (size_t size = least; least && !sizes[kind] && size <= MAX_RECORD_BYTES; size += sizeof(uint64_t)) {
+    if (!launches_take_kind(kind))
+        return 0;
+    for (size_t size = MIN_RECORD_BYTES; !sizes[kind] && size <= MAX_RECORD_BYTES; size += sizeof(uint64_t)) {
         uint64_t scratch[2 * MAX_RECORD_BYTES / sizeof(uint64_t)] = {0};
-        CUpti_Activity *first = (void *)scratch, *second = (void *)((char *)scratch + size), *next = first;
-        launches_make_finished(first, kind);
-        launches_make_finished(second, kind);
+        CUpti_Activity *next = (void *)scratch, *second = (void *)((char *)scratch + size);
+        memcpy(next, &kind, sizeof kind);
+        memcpy(second, &kind, sizeof kind);
         if (nv.cuptiActivityGetNextRecord((uint8_t *)scratch, 2 * size, &next) == CUPTI_SUCCESS && next == second)
             sizes[kind] = size;
     }
-    return least ? sizes[kind] : 0;
+    return sizes[kind];
 }
 
-/* CUPTI fills a record in when the kernel is launched, and adds the times later. A finished record is taken at the
+/* CUPTI fills a record in when the kernel is launched, and marks its kind until it has added the times. No header says
+ * so; should a release differ, the walk ends early and records wait for their buffer. A finished record is taken at the
  * second look, when no thread can still be writing it. */
 static void look_inside(struct record_buffer *buffer) {
     if (buffer->steady_bytes > buffer->read_bytes)
         read_records(buffer, buffer->steady_bytes);
-    for (size_t at = buffer->read_bytes, size; at + MAX_RECORD_BYTES <= BUFFER_BYTES; at += size) {
+    for (size_t at = buffer->read_bytes, size; at < BUFFER_BYTES; at += size) {
         const CUpti_Activity *record = (const void *)(buffer->data + at);
-        if (!(size = record_size(record->kind)))
+        const uint32_t marked_kind =
+            __atomic_load_n((const uint32_t *)(const void *)(buffer->data + at), __ATOMIC_ACQUIRE);
+        const CUpti_ActivityKind kind = marked_kind & ~UNFINISHED_MARK;
+        if (!(size = record_size(kind)) || at + size > BUFFER_BYTES)
             break;
-        if (!launches_is_finished(record))
-            launches_add_unfinished(record);
+        if (marked_kind & UNFINISHED_MARK)
+            launches_add_unfinished(record, kind);
         else if (buffer->steady_bytes == at)
             buffer->steady_bytes += size;
     }
@@ -179,17 +187,18 @@ static void look_at_lent(uint64_t flush_start_ns) {
     static struct record_buffer *overdue[MAX_BUFFERS];
     size_t overdue_count = 0;
     activity.lent_count = 0;
-    activity.settled_ns = flush_start_ns;
+    uint64_t settled_ns = flush_start_ns;
     for (struct record_buffer *buffer = activity.buffers; buffer < activity.buffers + activity.used_count; buffer++) {
         const enum buffer_state state = buffer->state;
         if (state < BUFFER_LENT)
             continue;
         activity.lent_count++;
-        if (buffer->lent_ns < activity.settled_ns && buffer->age < HUNG_FLUSHES)
-            activity.settled_ns = buffer->lent_ns;
+        if (buffer->lent_ns < settled_ns && buffer->age < HUNG_FLUSHES)
+            settled_ns = buffer->lent_ns;
         if (++buffer->age >= OVERDUE_FLUSHES && state == BUFFER_LENT)
             overdue[overdue_count++] = buffer;
     }
+    activity.settled_ns = settled_ns;
     qsort(overdue, overdue_count, sizeof *overdue, compare_ages);
     for (size_t i = 0; i < overdue_count; i++)
         look_inside(overdue[i]);

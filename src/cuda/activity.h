@@ -11,10 +11,11 @@ bool activity_start(struct problem *problem);
 /* Switches the tracing of kernels, copies and memsets. Launches made while it was on still get their records. */
 bool activity_switch(bool is_on, struct problem *problem);
 
+/* Launches made before this time have all been collected, apart from those that seem to hang. */
+uint64_t activity_settled_ns(void);
+
 /* The rest is for the guest's thread. */
 
 void activity_collect(struct journal *journal, bool last);
 /* Whether some launch has not finished. */
 bool activity_is_busy(void);
-/* Launches made before this time have all been collected, apart from those that seem to hang. */
-uint64_t activity_settled_ns(void);

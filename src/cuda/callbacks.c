@@ -64,6 +64,8 @@ static bool has_succeeded(const CUpti_CallbackData *data) {
 }
 
 static void on_enter(enum call_role role, const CUpti_CallbackData *data) {
+    if (role == CALL_GRAPH)
+        windows_before_graph();
     const bool is_measured = callbacks.is_exact && exact_on_enter(role, data);
     *data->correlationData = 0;
     if (role > CALL_WAIT || !windows_is_open())
@@ -86,6 +88,8 @@ static void on_exit_from(enum call_role role, const CUpti_CallbackData *data) {
         atomic_fetch_add_explicit(&callbacks.kernel_count, 1, memory_order_relaxed);
     else if ((role == CALL_WAIT || role == CALL_COPY) && start_ns)
         calls_add_wait(data->functionName, start_ns);
+    else if (role == CALL_GRAPH)
+        windows_after_graph();
     else if (role == CALL_PROFILER_START || role == CALL_PROFILER_STOP)
         windows_on_profiler_call(role == CALL_PROFILER_START);
     else if (role == CALL_GRAPH_UPDATE && has_succeeded(data))

@@ -93,8 +93,8 @@ uint32_t calls_count(void) {
     return rings->last_call;
 }
 
-bool calls_have_been_forgotten(void) {
-    return rings->calls[0].stamp;
+uint64_t calls_remembered_since_ns(void) {
+    return rings->calls[(rings->last_call + 1) % CALL_SLOTS].words[offsetof(struct call, time_ns) / sizeof(uint64_t)];
 }
 
 void calls_add_wait(const char *function, uint64_t start_ns) {

@@ -50,34 +50,10 @@ void launches_start(struct journal *journal) {
     launches.journal = journal;
 }
 
-size_t launches_record_size(CUpti_ActivityKind kind) {
-    switch (kind) {
-    case CUPTI_ACTIVITY_KIND_KERNEL:
-    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        return offsetof(kernel_record, localMemoryTotal_v2);
-    case CUPTI_ACTIVITY_KIND_MEMCPY:
-        return offsetof(copy_record, graphId);
-    case CUPTI_ACTIVITY_KIND_MEMCPY2:
-        return offsetof(peer_copy_record, graphId);
-    case CUPTI_ACTIVITY_KIND_MEMSET:
-        return offsetof(memset_record, graphId);
-    default:
-        return 0;
-    }
-}
-
-_Static_assert(offsetof(kernel_record, end) == offsetof(copy_record, end) &&
-                   offsetof(kernel_record, end) == offsetof(peer_copy_record, end) &&
-                   offsetof(kernel_record, end) == offsetof(memset_record, end),
-               "all kinds have their times in one place");
-
-bool launches_is_finished(const CUpti_Activity *record) {
-    return ((const memset_record *)record)->end;
-}
-
-void launches_make_finished(CUpti_Activity *record, CUpti_ActivityKind kind) {
-    record->kind = kind;
-    ((memset_record *)record)->start = ((memset_record *)record)->end = 1;
+bool launches_take_kind(CUpti_ActivityKind kind) {
+    return kind == CUPTI_ACTIVITY_KIND_KERNEL || kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
+           kind == CUPTI_ACTIVITY_KIND_MEMCPY || kind == CUPTI_ACTIVITY_KIND_MEMCPY2 ||
+           kind == CUPTI_ACTIVITY_KIND_MEMSET;
 }
 
 static const char *copy_name(uint8_t kind) {
@@ -109,11 +85,11 @@ static struct work read_kernel(const kernel_record *kernel) {
                          .shape.sm_shared_bytes = kernel->sharedMemoryExecuted};
 }
 
-static struct work read_record(const CUpti_Activity *record) {
+static struct work read_record(const CUpti_Activity *record, CUpti_ActivityKind kind) {
     const copy_record *copy = (const void *)record;
     const peer_copy_record *peer = (const void *)record;
     const memset_record *set = (const void *)record;
-    switch (record->kind) {
+    switch (kind) {
     case CUPTI_ACTIVITY_KIND_MEMCPY:
         return (struct work){copy_name(copy->copyKind), KIND_COPY, COMMON_MEMBERS(copy), .size_bytes = copy->bytes};
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
@@ -130,17 +106,20 @@ static void save_batch(void) {
     launches.batch_count = 0;
 }
 
-static struct call find_call(const struct work *work) {
-    struct call call;
-    if (!calls_find(work->correlation, &call)) {
-        launches.forgotten_call_count += work->kind == KIND_KERNEL && work->correlation && calls_have_been_forgotten();
-        call = (struct call){.window = windows_latest()};
+/* False for a launch outside the windows, which has a record but no call. */
+static bool find_call(const struct work *work, struct call *call) {
+    if (!calls_find(work->correlation, call)) {
+        const bool is_forgotten = work->start_ns < calls_remembered_since_ns();
+        launches.forgotten_call_count += is_forgotten;
+        *call = (struct call){.window = windows_latest()};
+        if (windows_are_used() && !is_forgotten)
+            return false;
     }
     if (work->graph_node) {
-        const struct origin own = graphs_origin(work->graph_node, call.time_ns ?: UINT64_MAX);
-        call.origin = (struct origin){own.range ?: call.origin.range, own.stack ?: call.origin.stack};
+        const struct origin own = graphs_origin(work->graph_node, call->time_ns ?: UINT64_MAX);
+        call->origin = (struct origin){own.range ?: call->origin.range, own.stack ?: call->origin.stack};
     }
-    return call;
+    return true;
 }
 
 /* Under the number of a measured launch, the range profiler runs kernels of its own, copies memory to restore it, and
@@ -157,13 +136,13 @@ static bool is_profilers_own(const struct work *work) {
 }
 
 void launches_add(const CUpti_Activity *record) {
-    if (!launches_record_size(record->kind))
+    if (!launches_take_kind(record->kind))
         return;
-    const struct work work = read_record(record);
-    const struct call call = find_call(&work);
+    const struct work work = read_record(record, record->kind);
+    struct call call;
+    if (!find_call(&work, &call) || (call.is_measured && is_profilers_own(&work)))
+        return;
     const bool is_serialised = call.is_measured || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-    if (call.is_measured && is_profilers_own(&work))
-        return;
     const bool is_timed = work.start_ns && work.end_ns >= work.start_ns;
     launches.last_start_ns = is_timed ? work.start_ns : call.time_ns ?: launches.last_start_ns ?: clock_recording_ns();
     launches.plain_kernel_count += work.kind == KIND_KERNEL && !work.graph_node;
@@ -213,8 +192,8 @@ void launches_collect(uint64_t expected_kernels) {
 }
 
 /* CUPTI finishes a context's records in order, so nothing is known of those behind the first unfinished one. */
-void launches_add_unfinished(const CUpti_Activity *record) {
-    const struct work work = read_record(record);
+void launches_add_unfinished(const CUpti_Activity *record, CUpti_ActivityKind kind) {
+    const struct work work = read_record(record, kind);
     struct waiting_contexts *waiting = &launches.waiting;
     size_t i = 0;
     while (i < waiting->count && waiting->items[i].context != work.shape.context)

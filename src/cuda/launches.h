@@ -13,13 +13,8 @@ void launches_count_dropped(uint64_t count);
 void launches_collect(uint64_t expected_kernels);
 
 /* List all unfinished records, oldest first, and then report: the changes become `pending` rows. */
-void launches_add_unfinished(const CUpti_Activity *record);
+void launches_add_unfinished(const CUpti_Activity *record, CUpti_ActivityKind kind);
 void launches_report_unfinished(void);
 
-/* For reading a buffer that CUPTI still holds. */
-
-/* The least that a record of this kind takes, or 0 when the kind is not one of ours. */
-size_t launches_record_size(CUpti_ActivityKind kind);
-bool launches_is_finished(const CUpti_Activity *record);
-/* Makes zeroed memory look like a finished record. */
-void launches_make_finished(CUpti_Activity *record, CUpti_ActivityKind kind);
+/* Whether records of this kind become rows. */
+bool launches_take_kind(CUpti_ActivityKind kind);

@@ -126,6 +126,13 @@ static bool add_context(CUcontext handle, struct problem *problem) {
     return false;
 }
 
+/* The libraries behind PC sampling load after the guest's exit handler is set, so theirs run before it. */
+static void end_early(void) {
+    KEEP_ERRNO;
+    if (guest_journal() == sampling.journal)
+        pc_sampling_on_context_end(NULL);
+}
+
 void pc_sampling_on_new_context(CUcontext context, uint32_t device) {
     if (!sampling.period || !(guest_option_number(DEVICES_OPTION, UINT64_MAX) >> device & 1))
         return;
@@ -134,6 +141,7 @@ void pc_sampling_on_new_context(CUcontext context, uint32_t device) {
     if (!add_context(context, &problem))
         guest_warn("no PC sampling on GPU %u: %s.", device, problem.text);
     pthread_mutex_unlock(&sampling.lock);
+    atexit(end_early);
 }
 
 static void take_samples(const struct sampled_context *context, CUpti_PCSamplingData *data) {

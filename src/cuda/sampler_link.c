@@ -82,7 +82,7 @@ void sampler_link_renew(void) {
     if (call_count != sampler.call_count || activity_is_busy())
         sampler.active_ns = now_ns;
     sampler.call_count = call_count;
-    const bool is_wanted = (windows_is_open() || activity_is_busy()) && now_ns < sampler.active_ns + IDLE_NS;
+    const bool is_wanted = windows_is_open() && now_ns < sampler.active_ns + IDLE_NS;
     const enum lease_kind kind = is_wanted ? LEASE_SAMPLE : LEASE_STANDBY;
     sampler.is_paused = devices && !is_wanted;
     if (kind == last_kind && now_ns < sampler.renewed_ns + RENEWAL_NS)

@@ -22,7 +22,10 @@ static struct {
     uint64_t from_ns, to_ns, duty_ppm;
     const char *range;
     pthread_mutex_t lock;
-    bool is_time, is_in_range, has_failed;
+    bool is_time, is_in_range, is_tracing, has_failed;
+    unsigned hold_count; /* reasons to trace with no window open */
+    _Atomic bool has_traced_graph;
+    _Atomic uint64_t ended_ns; /* when the last window closed for good */
     _Atomic bool is_open;
     _Atomic uint32_t latest;
 } windows = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -39,24 +42,61 @@ uint32_t windows_latest(void) {
     return atomic_load_explicit(&windows.latest, memory_order_relaxed);
 }
 
-/* Launch callbacks see a window for at least as long as CUPTI traces it. */
-static void switch_window(bool is_open) {
+static void update_tracing(void) {
+    const bool is_wanted = windows.is_open || windows.hold_count;
     struct problem problem;
+    if (windows.has_failed || is_wanted == windows.is_tracing)
+        return;
+    windows.is_tracing = is_wanted;
+    if (activity_switch(is_wanted, &problem))
+        return;
+    guest_warn("kernels are not traced from here on: %s.", problem.text);
+    JOURNAL_ADD(windows.journal, loss, .what = "launches", .cause = problem.text);
+    windows.has_failed = true;
+    windows.is_open = false;
+}
+
+static void switch_window(bool is_open) {
     pc_sampling_drain();
-    if (is_open) {
-        windows.latest++;
-        windows.is_open = true;
-    }
-    if (!activity_switch(is_open, &problem)) {
-        guest_warn("kernels are not traced from here on: %s.", problem.text);
-        JOURNAL_ADD(windows.journal, loss, .what = "launches", .cause = problem.text);
-        windows.has_failed = true;
-    }
+    windows.latest += is_open;
+    /* A launch belongs to a window if its callback saw that open, so CUPTI must be tracing by then. */
+    windows.hold_count += is_open;
+    update_tracing();
+    windows.hold_count -= is_open;
     windows.is_open = is_open && !windows.has_failed;
+    update_tracing();
     origin_set_recording(windows.is_open);
     JOURNAL_ADD(windows.journal, window, .time_ns = clock_recording_ns(), .id = windows.is_open ? windows.latest : 0);
     if (is_open)
         guest_wake(); /* for the sampler's lease */
+}
+
+static _Thread_local bool is_holding;
+
+/* CUPTI leaves a graph that it has traced instrumented. Launched untraced, it would overwrite the times of its last
+ * traced launch, or of whichever launch has that memory by then. So it is traced, and the records are dropped. */
+void windows_before_graph(void) {
+    if (!windows_are_used())
+        return;
+    const uint64_t ended_ns = windows.ended_ns;
+    is_holding = (windows.is_open || windows.has_traced_graph) && !(ended_ns && activity_settled_ns() > ended_ns);
+    if (!is_holding)
+        return;
+    pthread_mutex_lock(&windows.lock);
+    windows.has_traced_graph = true;
+    windows.hold_count++;
+    update_tracing();
+    pthread_mutex_unlock(&windows.lock);
+}
+
+void windows_after_graph(void) {
+    if (!is_holding)
+        return;
+    is_holding = false;
+    pthread_mutex_lock(&windows.lock);
+    windows.hold_count--;
+    update_tracing();
+    pthread_mutex_unlock(&windows.lock);
 }
 
 static void set_condition(bool *condition, bool is_met) {
@@ -110,6 +150,8 @@ static void *keep_time(UNUSED void *argument) {
         const struct timespec deadline = clock_timespec(change_ns);
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
     }
+    if (!windows.is_time)
+        windows.ended_ns = clock_recording_ns();
     return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "base/demangle.h"
 #include "cuda/exact/settings.h"
 #include "cuda/launches.h"
+#include "cuda/vendor/device.h"
 #include "guest/guest.h"
 
 #include <inttypes.h>
@@ -28,6 +29,8 @@ static struct {
     pthread_mutex_t lock;
     struct buffer records;
 } made = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static struct batch *holders[MAX_DEVICES]; /* of each GPU's profiler */
 
 void batch_collect_records(void) {
     pthread_mutex_lock(&made.lock);
@@ -95,28 +98,36 @@ static bool read_entry(struct batch *batch, const struct entry *entry, size_t fi
             results_save_metrics(results, place, sources, 1);
         AUTO_FREE char *name = settings.prints_batches ? demangle(entry->record.name ?: "graph node") : NULL;
         if (name)
-            results_print(results, name, first_range + place.ordinal, sources);
+            results_describe(results, name, batch->line_kernel_count++, sources, &batch->lines);
     }
     return true;
 }
 
 static bool fail(struct batch *batch, const struct problem *problem) {
     if (!batch->has_failed)
-        guest_warn("no%s counters on GPU %d, only times: %s.", batch->number ? " more" : "", batch->device,
+        guest_warn("no%s counters on GPU %d, only times: %s.", batch->measured_count ? " more" : "", batch->device,
                    problem->text);
     batch->has_failed = true;
     return false;
 }
 
-static void print_heading(const struct batch *batch, size_t range_count) {
-    char line[128];
-    snprintf(line, sizeof line, "context %u, device %d, batch %" PRIu64 ": %zu kernels", batch->context_id,
-             batch->device, batch->number, range_count);
-    guest_say(line);
+static void print_lines(struct batch *batch) {
+    char heading[128];
+    snprintf(heading, sizeof heading, "context %u, device %d, batch %" PRIu64 ": %" PRIu64 " kernels",
+             batch->context_id, batch->device, ++batch->printed_count, batch->line_kernel_count);
+    guest_say(heading);
+    for (size_t at = 0; at < batch->lines.size; at += strlen((char *)batch->lines.data + at) + 1)
+        guest_say((char *)batch->lines.data + at);
+    buffer_clear(&batch->lines);
+    batch->line_kernel_count = 0;
+}
+
+struct batch *batch_running_on(CUdevice device) {
+    return holders[device] && holders[device]->profiler.is_running ? holders[device] : NULL;
 }
 
 void batch_finish(struct batch *batch) {
-    if (!batch->profiler.is_running)
+    if (!batch || !batch->profiler.is_running)
         return;
     struct entry *entries = (struct entry *)batch->entries.data;
     const size_t count = batch->entries.size / sizeof *entries,
@@ -127,9 +138,7 @@ void batch_finish(struct batch *batch) {
     /* Ranges are known only by their order. */
     if (is_good && count && range_count != expected)
         is_good = PROBLEM(&problem, "CUPTI measured %zu kernels where %zu were launched", range_count, expected);
-    batch->number += is_good && count;
-    if (is_good && count && settings.prints_batches)
-        print_heading(batch, expected);
+    batch->measured_count += is_good ? count : 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t duration_ns = 0;
         is_good = is_good && read_entry(batch, &entries[i], i, &duration_ns, &problem);
@@ -138,6 +147,18 @@ void batch_finish(struct batch *batch) {
     if (!is_good && count)
         JOURNAL_ADD(settings.journal, loss, .what = "measurements", .count = expected, .cause = problem.text);
     buffer_clear(&batch->entries);
+    if (batch->line_kernel_count >= settings.batch_size)
+        print_lines(batch);
+}
+
+/* Taking the profiler up again costs a fifth of a second. */
+static void give_up_profiler(struct batch *batch) {
+    batch_finish(batch);
+    if (batch->held_site)
+        close_round(batch, sites_get(&batch->sites, batch->held_site));
+    profiler_disable(&batch->profiler);
+    if (holders[batch->device] == batch)
+        holders[batch->device] = NULL;
 }
 
 /* CUPTI takes the passes in turn, so to get to one, those before it run with no kernel. */
@@ -145,6 +166,9 @@ static bool start(struct batch *batch, uint64_t unwanted_passes, size_t range_co
     struct profiler *profiler = &batch->profiler;
     struct problem problem;
     size_t ignored;
+    if (holders[batch->device] && holders[batch->device] != batch)
+        give_up_profiler(holders[batch->device]);
+    holders[batch->device] = batch;
     while (unwanted_passes >> profiler->pass & 1)
         if (!profiler_clear(profiler, 1, &problem) || !profiler_start(profiler, false, &problem) ||
             !profiler_stop(profiler, &ignored, &problem))
@@ -170,7 +194,9 @@ static bool start_for_one_site(struct batch *batch, uint32_t number) {
     struct site *held = batch->held_site && batch->profiler.pass ? sites_get(&batch->sites, batch->held_site) : NULL;
     if (held && batch->held_site == number)
         return start(batch, 0, 1, false);
+    /* A site that has come only once may never come again, so it gives way to one that has. */
     if (held && sites_want_more(&batch->sites, held, batch->results->passes) &&
+        (held->gap_launches || !sites_get(&batch->sites, number)->gap_launches) &&
         batch->sites.launch_count - held->last_launch < PATIENCE_GAPS * held->gap_launches + PATIENCE_LAUNCHES)
         return false;
     if (held) {
@@ -224,16 +250,16 @@ bool batch_add_graph(struct batch *batch, uint32_t number, size_t kernel_count, 
            add_entry(batch, (struct entry){.site = number, .graph_kernel_count = kernel_count}, data);
 }
 
-bool batch_start_empty(struct batch *batch) {
+bool batch_start_empty(struct batch *batch, size_t kernel_count) {
     batch_finish(batch);
-    return is_usable(batch) && start(batch, 0, 1, false);
+    return is_usable(batch) && start(batch, 0, kernel_count, false);
 }
 
 void batch_after_call(struct batch *batch, bool has_succeeded) {
     const size_t count = batch->entries.size / sizeof(struct entry);
     const struct entry *last = count ? (struct entry *)batch->entries.data + count - 1 : NULL;
     const bool is_over = !last || last->graph_kernel_count || batch->results->rotation == ROTATION_ONE_SITE ||
-                         (has_succeeded && count == settings.batch_size);
+                         (has_succeeded && batch->line_kernel_count + count >= settings.batch_size);
     if (last && !has_succeeded) {
         free((char *)last->record.name);
         batch->entries.size -= sizeof *last;
@@ -242,8 +268,10 @@ void batch_after_call(struct batch *batch, bool has_succeeded) {
         batch_finish(batch);
 }
 
-void batch_finish_rounds(struct batch *batch) {
+void batch_close(struct batch *batch) {
     batch_finish(batch);
+    if (batch->line_kernel_count)
+        print_lines(batch);
     uint64_t short_count = 0;
     for (uint32_t number = 1; number <= batch->sites.items.size / sizeof(struct site); number++) {
         struct site *site = sites_get(&batch->sites, number);
@@ -255,10 +283,11 @@ void batch_finish_rounds(struct batch *batch) {
                        "The metrics need %zu launches of a site, and %" PRIu64 " sites had fewer "
                        "measured. --counters replay needs only one.",
                        batch->results->passes, short_count);
+    give_up_profiler(batch);
 }
 
 void batch_free(struct batch *batch) {
-    profiler_disable(&batch->profiler);
+    buffer_free(&batch->lines);
     sites_free(&batch->sites);
     buffer_free(&batch->entries);
 }

@@ -1,5 +1,6 @@
 /* The measured launches of one context: it runs the profiler around them, in the passes that their sites still lack,
- * and hands the values on. The caller holds the context's lock.
+ * and hands the values on. The caller holds the lock of the context's GPU, since only one context of a GPU can have the
+ * profiler at a time.
  *
  * After a failure it warns once, and measures no more. */
 #pragma once
@@ -17,7 +18,9 @@ struct batch {
     struct sites sites;
     struct buffer entries;
     uint32_t held_site; /* under ROTATION_ONE_SITE: whose round is in the image */
-    uint64_t number, started_ns, last_end_ns;
+    uint64_t started_ns, last_end_ns, measured_count;
+    struct buffer lines; /* with no launcher: what is to be printed, once there are enough kernels */
+    uint64_t line_kernel_count, printed_count;
     bool has_failed;
 };
 
@@ -26,13 +29,15 @@ bool batch_add_kernel(struct batch *batch, uint32_t site, const struct request *
                       const CUpti_CallbackData *data);
 bool batch_add_graph(struct batch *batch, uint32_t site, size_t kernel_count, const CUpti_CallbackData *data);
 /* Replay sees a graph's nodes only if it ran while the graph was instantiated. */
-bool batch_start_empty(struct batch *batch);
+bool batch_start_empty(struct batch *batch, size_t kernel_count);
 /* For the call after which one of those gave true. */
 void batch_after_call(struct batch *batch, bool has_succeeded);
-/* Stops the profiler, if it runs, and saves the values. */
+/* The batch whose profiler runs on this GPU, or NULL. */
+struct batch *batch_running_on(CUdevice device);
+/* Stops the profiler, if it runs, and saves the values. NULL is allowed. */
 void batch_finish(struct batch *batch);
-/* Also saves the rounds that are not whole. */
-void batch_finish_rounds(struct batch *batch);
+/* Also saves the rounds that are not whole, and gives the profiler up. */
+void batch_close(struct batch *batch);
 void batch_free(struct batch *batch);
 /* For the guest's thread: passes on the records of launches that CUPTI did not trace because they were measured. */
 void batch_collect_records(void);

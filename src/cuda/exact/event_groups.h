@@ -1,4 +1,4 @@
-/* Events through CUPTI's old event API, which GPUs before Turing have. The caller holds the context's lock. */
+/* Events through CUPTI's old event API, which GPUs before Turing have. The caller holds the GPU's lock. */
 #pragma once
 
 #include "cuda/exact/settings.h"

@@ -5,28 +5,34 @@
 #include "cuda/exact/choice.h"
 #include "cuda/exact/event_groups.h"
 #include "cuda/vendor/device.h"
+#include "guest/guest.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Under `record`, a batch waits no longer than this for more launches, so that a killed program loses little. */
+/* A batch waits no longer than this for more launches, so that a killed program loses little. */
 #define BATCH_PATIENCE_NS (500 * NS_PER_MS)
 #define LOCK_PATIENCE_NS (2 * NS_PER_S)
 
-/* Never freed, so that the list needs no lock. One whose context has been destroyed serves the next. */
+enum {
+    EARLY_MEASUREMENTS = 256
+};
+
 struct context {
     struct context *next;
-    _Atomic(CUcontext) handle;
-    pthread_mutex_t lock;
     struct batch batch;
     bool uses_event_api;
     struct event_groups event_groups;
     struct memo graph_sizes; /* by the executable's number: the kernels that replay would measure */
-    unsigned capture_count;
 };
 
-static _Atomic(struct context *) contexts;
-static pthread_mutex_t adding_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gpu {
+    pthread_mutex_t lock;
+    struct context *contexts;
+    unsigned capture_count;
+} gpus[MAX_DEVICES] = {[0 ... MAX_DEVICES - 1].lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Atomic bool is_exiting;
 
 /* The call that this thread is in. */
 static _Thread_local struct {
@@ -44,34 +50,58 @@ bool exact_is_on(void) {
     return settings.method;
 }
 
-static struct context *find_context(CUcontext handle) {
-    struct context *context = contexts;
-    while (context && context->handle != handle)
-        context = context->next;
-    return context;
+static struct gpu *find_gpu(CUcontext handle) {
+    uint32_t device;
+    return handle && nv.cuptiGetDeviceId(handle, &device) == CUPTI_SUCCESS && device < MAX_DEVICES &&
+                   settings.devices >> device & 1
+               ? &gpus[device]
+               : NULL;
 }
 
-static struct context *add_context(const CUpti_CallbackData *data) {
-    uint32_t device;
-    if (nv.cuptiGetDeviceId(data->context, &device) != CUPTI_SUCCESS || device >= MAX_DEVICES ||
-        !(settings.devices >> device & 1))
-        return NULL;
-    pthread_mutex_lock(&adding_lock);
-    struct context *context = find_context(data->context) ?: find_context(NULL);
-    if (!context && (context = malloc(sizeof *context))) {
-        *context = (struct context){.next = contexts, .lock = PTHREAD_MUTEX_INITIALIZER};
-        contexts = context;
-    }
-    if (context && !context->handle) {
-        context->batch =
-            (struct batch){.context = data->context, .device = (CUdevice)device, .context_id = data->contextUid};
-        context->uses_event_api = settings.event_count && device_has_event_api((CUdevice)device);
-        context->event_groups = (struct event_groups){0};
-        context->capture_count = 0;
-        context->handle = data->context;
-    }
-    pthread_mutex_unlock(&adding_lock);
-    return context;
+static struct context **find_context(struct gpu *gpu, CUcontext handle) {
+    struct context **link = &gpu->contexts;
+    while (*link && (*link)->batch.context != handle)
+        link = &(*link)->next;
+    return link;
+}
+
+static struct context *find_or_add_context(struct gpu *gpu, const CUpti_CallbackData *data) {
+    struct context **link = find_context(gpu, data->context);
+    const CUdevice device = (CUdevice)(gpu - gpus);
+    if (!*link && (*link = malloc(sizeof **link)))
+        **link = (struct context){.batch = {data->context, device, data->contextUid},
+                                  .uses_event_api = settings.event_count && device_has_event_api(device)};
+    return *link;
+}
+
+/* A launching thread may be waiting for a kernel that never ends, so this does not wait for it for long. */
+static void collect_gpu(struct gpu *gpu, bool last) {
+    const struct timespec deadline = clock_timespec(clock_recording_ns() + (last ? LOCK_PATIENCE_NS : 0));
+    if (pthread_mutex_timedlock(&gpu->lock, &deadline) != 0)
+        return;
+    struct batch *running = batch_running_on((CUdevice)(gpu - gpus));
+    if (running && !is_exiting && clock_monotonic_ns() > running->started_ns + BATCH_PATIENCE_NS)
+        batch_finish(running);
+    for (struct context *context = gpu->contexts; last && context; context = context->next)
+        batch_close(&context->batch);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+static void end_early(void) {
+    KEEP_ERRNO;
+    if (guest_journal() != settings.journal || atomic_exchange(&is_exiting, true))
+        return;
+    for (struct gpu *gpu = gpus; gpu < gpus + MAX_DEVICES; gpu++)
+        collect_gpu(gpu, true);
+}
+
+/* The profiler's libraries load, and make their static objects, during the first measurements. Once those objects are
+ * destroyed it crashes, and exit handlers run newest first. So ours is set again after each early measurement. */
+static void stay_ahead_of_exit(void) {
+    static _Atomic uint64_t count;
+    const uint64_t number = ++count;
+    if (number <= EARLY_MEASUREMENTS || !(number & (number - 1)))
+        atexit(end_early);
 }
 
 static bool measure_kernel(struct context *context, const CUpti_CallbackData *data) {
@@ -107,25 +137,30 @@ static bool prepare_graph(struct context *context, const CUpti_CallbackData *dat
     const cuGraphInstantiateWithFlags_params *arguments = data->functionParams;
     current.graph_size =
         settings.method == MEASURED_BY_REPLAY && !context->uses_event_api ? request_scan_graph(arguments->hGraph) : 0;
-    return current.graph_size && batch_start_empty(&context->batch);
+    return current.graph_size && batch_start_empty(&context->batch, current.graph_size);
 }
 
 /* Starting or stopping the profiler waits for the GPU, which would spoil a capture. So it rests during one. */
 bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
-    if (current.context || !data->context || (role != CALL_KERNEL && role != CALL_GRAPH && role < CALL_INSTANTIATE))
+    const bool matters = role == CALL_KERNEL || role == CALL_GRAPH || role >= CALL_INSTANTIATE;
+    struct gpu *gpu = matters && !current.context ? find_gpu(data->context) : NULL;
+    if (!gpu)
         return false;
-    struct context *context = find_context(data->context) ?: add_context(data);
-    if (!context)
-        return false;
-    pthread_mutex_lock(&context->lock);
-    current.context = context;
+    pthread_mutex_lock(&gpu->lock);
+    struct context *context = current.context = find_or_add_context(gpu, data);
     current.token = data->correlationData;
-    current.is_measured = !context->capture_count && (role == CALL_KERNEL        ? measure_kernel(context, data)
-                                                      : role == CALL_GRAPH       ? measure_graph(context, data)
-                                                      : role == CALL_INSTANTIATE ? prepare_graph(context, data)
-                                                                                 : false);
-    if (!current.is_measured)
-        batch_finish(&context->batch);
+    current.is_measured = context && !gpu->capture_count && !is_exiting &&
+                          (role == CALL_KERNEL        ? measure_kernel(context, data)
+                           : role == CALL_GRAPH       ? measure_graph(context, data)
+                           : role == CALL_INSTANTIATE ? prepare_graph(context, data)
+                                                      : false);
+    struct batch *running = current.is_measured ? NULL : batch_running_on((CUdevice)(gpu - gpus));
+    if (running) {
+        batch_finish(running);
+        stay_ahead_of_exit();
+    }
+    if (!context)
+        pthread_mutex_unlock(&gpu->lock);
     return current.is_measured;
 }
 
@@ -133,6 +168,7 @@ void exact_on_exit(enum call_role role, const CUpti_CallbackData *data) {
     struct context *context = current.context;
     if (!context || current.token != data->correlationData)
         return;
+    struct gpu *gpu = &gpus[context->batch.device];
     const CUresult result = *(const CUresult *)data->functionReturnValue;
     const bool has_succeeded = result == CUDA_SUCCESS;
     if (current.is_measured && context->uses_event_api)
@@ -143,52 +179,38 @@ void exact_on_exit(enum call_role role, const CUpti_CallbackData *data) {
         memo_put(&context->graph_sizes,
                  graph_number(*((const cuGraphInstantiateWithFlags_params *)data->functionParams)->phGraphExec),
                  current.graph_size);
-    context->capture_count += role == CALL_BEGIN_CAPTURE && has_succeeded;
-    context->capture_count -= role == CALL_END_CAPTURE && context->capture_count &&
-                              (has_succeeded || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
-                               result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    gpu->capture_count += role == CALL_BEGIN_CAPTURE && has_succeeded;
+    gpu->capture_count -= role == CALL_END_CAPTURE && gpu->capture_count &&
+                          (has_succeeded || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+                           result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    if (current.is_measured)
+        stay_ahead_of_exit();
     current.context = NULL;
-    pthread_mutex_unlock(&context->lock);
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 void exact_on_context_end(CUcontext handle) {
-    struct context *context = handle ? find_context(handle) : NULL;
-    if (!context)
+    struct gpu *gpu = find_gpu(handle);
+    if (!gpu || is_exiting)
         return;
-    pthread_mutex_lock(&context->lock);
-    const bool is_pushed = nv.cuCtxPushCurrent(handle) == CUDA_SUCCESS;
-    batch_finish_rounds(&context->batch);
-    batch_free(&context->batch);
-    event_groups_free(&context->event_groups);
-    memo_free(&context->graph_sizes);
-    if (is_pushed)
-        nv.cuCtxPopCurrent(&(CUcontext){0});
-    context->handle = NULL;
-    pthread_mutex_unlock(&context->lock);
-}
-
-static void collect_context(struct context *context, bool last) {
-    const struct timespec deadline = clock_timespec(clock_recording_ns() + (last ? LOCK_PATIENCE_NS : 0));
-    if (pthread_mutex_timedlock(&context->lock, &deadline) != 0)
-        return;
-    struct batch *batch = &context->batch;
-    CUcontext handle = context->handle;
-    const bool is_stale = handle && batch->profiler.is_running && !settings.prints_batches &&
-                          clock_monotonic_ns() > batch->started_ns + BATCH_PATIENCE_NS;
-    if (handle && (last || is_stale)) {
-        const bool is_pushed = nv.cuCtxPushCurrent(handle) == CUDA_SUCCESS;
-        (last ? batch_finish_rounds : batch_finish)(batch);
-        if (is_pushed)
-            nv.cuCtxPopCurrent(&(CUcontext){0});
+    pthread_mutex_lock(&gpu->lock);
+    struct context **link = find_context(gpu, handle), *context = *link;
+    if (context) {
+        *link = context->next;
+        batch_close(&context->batch);
+        batch_free(&context->batch);
+        event_groups_free(&context->event_groups);
+        memo_free(&context->graph_sizes);
+        free(context);
     }
-    pthread_mutex_unlock(&context->lock);
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 void exact_collect(bool last) {
     if (!exact_is_on())
         return;
-    for (struct context *context = contexts; context; context = context->next)
-        collect_context(context, last);
+    for (struct gpu *gpu = gpus; gpu < gpus + MAX_DEVICES && !is_exiting; gpu++)
+        collect_gpu(gpu, last);
     batch_collect_records();
     if (last)
         choice_finish();

@@ -1,6 +1,6 @@
 /* Exact counters and events: measures chosen launches one at a time.
  *
- * A launching thread holds its context's lock from exact_on_enter to exact_on_exit, so that nothing else runs in a
+ * A launching thread holds its GPU's lock from exact_on_enter to exact_on_exit, so that nothing else runs in a
  * measurement. Until exact_start finds something to measure, the functions do nothing. */
 #pragma once
 

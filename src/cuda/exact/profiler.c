@@ -2,7 +2,20 @@
 
 #include "cuda/exact/settings.h"
 
+/* A profiler is also stopped on behalf of another context, and from the guest's thread. */
+#define IN_CONTEXT(profiler)                                                                                           \
+    CLEANUP(pop_context) UNUSED const bool is_pushed = nv.cuCtxPushCurrent((profiler)->context) == CUDA_SUCCESS
+
+static void pop_context(const bool *is_pushed) {
+    if (*is_pushed)
+        nv.cuCtxPopCurrent(&(CUcontext){0});
+}
+
 bool profiler_clear(struct profiler *profiler, size_t range_count, struct problem *problem) {
+    if (range_count > profiler->capacity)
+        profiler_disable(profiler);
+    if (!profiler->object)
+        profiler->capacity = range_count > settings.batch_size ? range_count : settings.batch_size;
     PARAMETERS(CUpti_RangeProfiler_Enable_Params, enable, .ctx = profiler->context);
     if (!profiler->object && !TRY_CUPTI(problem, cuptiRangeProfilerEnable, &enable))
         return false;
@@ -34,9 +47,8 @@ bool profiler_start(struct profiler *profiler, bool has_records, struct problem 
     PARAMETERS(CUpti_RangeProfiler_SetConfig_Params, setup, .pRangeProfilerObject = profiler->object,
                .configSize = config->size, .pConfig = config->data, .counterDataImageSize = profiler->image.size,
                .pCounterDataImage = profiler->image.data, .range = CUPTI_AutoRange,
-               .replayMode = replays ? CUPTI_KernelReplay : CUPTI_UserReplay,
-               .maxRangesPerPass = replays ? MAX_BATCH_KERNELS : settings.batch_size, .numNestingLevels = 1,
-               .minNestingLevel = 1, .passIndex = profiler->pass, .targetNestingLevel = 1);
+               .replayMode = replays ? CUPTI_KernelReplay : CUPTI_UserReplay, .maxRangesPerPass = profiler->capacity,
+               .numNestingLevels = 1, .minNestingLevel = 1, .passIndex = profiler->pass, .targetNestingLevel = 1);
     PARAMETERS(CUpti_RangeProfiler_Start_Params, start, .pRangeProfilerObject = profiler->object);
     profiler->has_records = has_records;
     profiler->is_running =
@@ -50,6 +62,7 @@ bool profiler_start(struct profiler *profiler, bool has_records, struct problem 
 }
 
 bool profiler_stop(struct profiler *profiler, size_t *range_count, struct problem *problem) {
+    IN_CONTEXT(profiler);
     PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, .pRangeProfilerObject = profiler->object);
     PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decode, .pRangeProfilerObject = profiler->object);
     PARAMETERS(CUpti_RangeProfiler_GetCounterDataInfo_Params, info, .pCounterDataImage = profiler->image.data,
@@ -66,8 +79,11 @@ bool profiler_stop(struct profiler *profiler, size_t *range_count, struct proble
 
 void profiler_disable(struct profiler *profiler) {
     PARAMETERS(CUpti_RangeProfiler_Disable_Params, disable, .pRangeProfilerObject = profiler->object);
-    if (profiler->object)
+    if (profiler->object) {
+        IN_CONTEXT(profiler);
         nv.cuptiRangeProfilerDisable(&disable);
+    }
     profiler->object = NULL;
+    profiler->pass = 0;
     buffer_free(&profiler->image);
 }

@@ -1,6 +1,6 @@
 /* CUPTI's range profiler on one context. From start to stop, every kernel is measured, as one range of one pass.
  *
- * The caller holds the context's lock. Starting and stopping wait for the GPU, and take about 13 ms together. */
+ * The caller holds the GPU's lock. Starting and stopping wait for the GPU, and take about 13 ms together. */
 #pragma once
 
 #include "cuda/exact/results.h"
@@ -10,7 +10,8 @@ struct profiler {
     const struct results *results;
     CUpti_RangeProfiler_Object *object;
     struct buffer image;
-    size_t pass; /* that runs, or is next */
+    size_t capacity; /* the most ranges between a start and a stop; CUPTI takes time for each at every pass */
+    size_t pass;     /* that runs, or is next */
     bool is_running, has_records;
 };
 

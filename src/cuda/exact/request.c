@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum {
+    MIN_REGISTERS = 16, /* that a launch allocates, and so CUPTI reports */
     MAX_GRAPH_DEPTH = 16
 };
 
@@ -43,6 +44,7 @@ static int attribute(CUfunction function, CUfunction_attribute which, CUdevice d
 }
 
 CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_CallbackData *data, CUdevice device) {
+    const int registers = attribute(request->function, CU_FUNC_ATTRIBUTE_NUM_REGS, device);
     uint32_t stream = 0;
     nv.cuptiGetStreamIdEx(
         data->context, request->stream,
@@ -62,7 +64,7 @@ CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_
         .blockZ = (int32_t)request->block[2],
         .dynamicSharedMemory = (int32_t)request->shared_bytes,
         .staticSharedMemory = attribute(request->function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, device),
-        .registersPerThread = (uint16_t)attribute(request->function, CU_FUNC_ATTRIBUTE_NUM_REGS, device)};
+        .registersPerThread = (uint16_t)(registers > MIN_REGISTERS ? registers : MIN_REGISTERS)};
 }
 
 struct scan {

@@ -154,14 +154,15 @@ void results_save_metrics(const struct results *results, struct place place, con
                            : "");
 }
 
-void results_print(const struct results *results, const char *kernel, size_t index, const double *sources) {
+void results_describe(const struct results *results, const char *kernel, size_t index, const double *sources,
+                      struct buffer *lines) {
     const struct plan *plan = results->plan;
     char line[1024];
     snprintf(line, sizeof line, "  range %zu: %s", index, kernel);
-    guest_say(line);
+    buffer_append(lines, line, strlen(line) + 1);
     for (const struct planned_metric *metric = plan->metrics; metric < plan->metrics + plan->metric_count; metric++) {
         snprintf(line, sizeof line, "    %-60.200s %.15g", metric->name, plan_value(metric, sources));
         if (metric->id)
-            guest_say(line);
+            buffer_append(lines, line, strlen(line) + 1);
     }
 }

@@ -40,5 +40,6 @@ uint64_t results_duration_ns(const struct results *results, const double *source
 void results_save_events(const struct results *results, struct place place, const double *sources);
 void results_save_metrics(const struct results *results, struct place place, const double *sources,
                           size_t launch_count);
-/* On stderr. */
-void results_print(const struct results *results, const char *kernel, size_t index, const double *sources);
+/* Appends lines for people, each with its NUL. */
+void results_describe(const struct results *results, const char *kernel, size_t index, const double *sources,
+                      struct buffer *lines);

@@ -13,7 +13,8 @@
 
 enum {
     INJECTION_DEFAULT_BATCH = 10,
-    RECORD_BATCH = 128
+    EXACT_BATCH = 128,
+    REPLAY_BATCH = 16
 };
 
 struct exact_settings settings;
@@ -48,7 +49,7 @@ static void read_options(void) {
     const char *mode = guest_option(COUNTERS_OPTION);
     settings.method = !mode ? 0 : strcmp(mode, "replay") == 0 ? MEASURED_BY_REPLAY : MEASURED_EXACTLY;
     settings.metrics = guest_option(METRICS_OPTION) ?: "";
-    settings.batch_size = RECORD_BATCH;
+    settings.batch_size = settings.method == MEASURED_BY_REPLAY ? REPLAY_BATCH : EXACT_BATCH;
     for (const char *event = NULL;
          (event = guest_option_after(EVENT_OPTION, event)) && settings.event_count < MAX_EVENTS;)
         settings.events[settings.event_count++] = event;

@@ -1,4 +1,4 @@
-/* How much each site of one context has been measured. The caller holds the context's lock. */
+/* How much each site of one context has been measured. The caller holds the GPU's lock. */
 #pragma once
 
 #include "base/intern.h"
