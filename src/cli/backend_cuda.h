@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/backend.h"
+#include "cuda/vendor/catalogue.h"
 
 #define CUDA_COLLECTOR "libkerntap-cuda.so"
 
@@ -9,5 +10,7 @@ void cuda_diagnose(GArray *checks);
 /* Refuses metrics and events that this machine's GPUs, or without any all chips, cannot collect. Either list may be
  * NULL. The vendor's libraries are loaded in a child, so this process stays fit to fork. */
 bool cuda_check_names(char *const *metrics, char *const *events, bool is_sampled, GError **error);
+/* Adds the names nearest to a misspelt one to the problem. */
+void cuda_suggest_metrics(catalogue *open, const char *typed, struct problem *problem);
 /* The chips of this machine's GPUs, each once; often none. It starts the driver, and needs CUPTI loaded. */
 GPtrArray *cuda_local_chips(void);

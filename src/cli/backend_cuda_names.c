@@ -45,31 +45,42 @@ static unsigned edit_distance(const char *typed, const char *name) {
     return row[length];
 }
 
-static int compare_distances(const void *left, const void *right, void *typed) {
-    const char *a = *(char *const *)left, *b = *(char *const *)right;
-    return COMPARE(edit_distance(typed, a), edit_distance(typed, b)) ?: strcmp(a, b);
+struct candidate {
+    const char *name;
+    unsigned distance;
+};
+
+static int compare_candidates(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    return COMPARE(a->distance, b->distance) ?: strcmp(a->name, b->name);
 }
 
+/* Names may repeat: CUPTI's lists grow each time they are asked for. */
 static void add_nearest(struct problem *problem, const char *typed, GPtrArray *names, const char *where_to_look) {
-    g_ptr_array_sort_with_data(names, compare_distances, (void *)typed);
-    g_ptr_array_set_size(names, MIN(names->len, NEAREST_NAMES));
-    g_ptr_array_add(names, NULL);
-    g_autofree char *nearest = g_strjoinv(", ", (char **)names->pdata);
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
+    POINTERS_FOREACH(names, const char, name)
+        g_array_append_val(candidates, ((struct candidate){name, edit_distance(typed, name)}));
+    g_array_sort(candidates, compare_candidates);
+    const char *chosen[NEAREST_NAMES + 1] = {0};
+    unsigned count = 0;
+    ARRAY_FOREACH(candidates, const struct candidate, candidate)
+        if (count < NEAREST_NAMES && !g_strv_contains(chosen, candidate->name))
+            chosen[count++] = candidate->name;
+    g_autofree char *nearest = g_strjoinv(", ", (char **)chosen);
     problem_set(problem, "%s. The nearest names are %s; %s lists all", problem->text, nearest, where_to_look);
 }
 
 /* With the suffix that was typed, if that is valid, so that a suggestion can be pasted. */
-static void suggest_metrics(const struct plan *plan, const char *typed, struct problem *problem) {
+void cuda_suggest_metrics(catalogue *open, const char *typed, struct problem *problem) {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     const char *suffix = strchr(strstr(typed, "__") ?: typed, '.') ?: "";
     for (const struct named_metric *metric = named_metrics; metric->name; metric++)
         g_ptr_array_add(names, g_strdup(metric->name));
     for (CUpti_MetricType type = 0; type < CUPTI_METRIC_TYPE__COUNT; type++) {
-        const struct names list = catalogue_list(plan->catalogue, type);
+        const struct names list = catalogue_list(open, type);
         struct metric_facts facts;
         g_autofree char *first = list.count ? g_strconcat(list.items[0], suffix, NULL) : NULL;
-        const char *valid =
-            first && catalogue_describe(plan->catalogue, first, &facts) ? suffix : catalogue_usual_suffix(type);
+        const char *valid = first && catalogue_describe(open, first, &facts) ? suffix : catalogue_usual_suffix(type);
         for (size_t i = 0; i < list.count; i++)
             g_ptr_array_add(names, g_strconcat(list.items[i], valid, NULL));
     }
@@ -94,7 +105,7 @@ static bool check_chip(const char *name, char *const *metrics, bool is_sampled, 
         if (is_sampled && !strstr(problem->text, "--counters") && is_known(&exact, *metric))
             return PROBLEM(problem, "%s cannot be sampled on %s. Use --counters exact", *metric, name);
         if (!named_metric_find(*metric) && !is_known(&exact, *metric))
-            suggest_metrics(plan, *metric, problem);
+            cuda_suggest_metrics(plan->catalogue, *metric, problem);
         return false;
     }
     return plan;

@@ -26,3 +26,4 @@ extern const struct command code_command;
 extern const struct command annotate_command;
 extern const struct command export_command;
 extern const struct command import_command;
+extern const struct command metrics_command;
