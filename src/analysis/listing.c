@@ -57,6 +57,10 @@ void listing_add_instruction(struct listing *listing, struct listing_instruction
     g_array_append_val(listing->instructions, instruction);
 }
 
+void listing_set_text(struct listing *listing, unsigned index, const char *text) {
+    g_array_index(listing->instructions, struct listing_instruction, index).text = keep_text(listing, text);
+}
+
 void listing_add_fact(struct listing *listing, const char *key, const char *label, uint64_t value) {
     const struct listing_fact fact = {key, label, value};
     g_array_append_val(listing->facts, fact);

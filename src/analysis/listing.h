@@ -91,6 +91,7 @@ struct listing_source {
     void (*collect)(const struct recording *recording, struct listings *listings);
 };
 
+extern const struct listing_source pc_sample_listings;
 extern const struct listing_source thread_trace_listings;
 extern const struct listing_source cpu_sample_listings;
 
@@ -101,6 +102,8 @@ void listings_warn(struct listings *listings, const char *format, ...) G_GNUC_PR
 struct listing *listings_add(struct listings *listings, const struct listing_kind *kind, const char *mangled_name);
 /* Add those that were never seen too, with a count of 0. */
 void listing_add_instruction(struct listing *listing, struct listing_instruction instruction);
+/* For a source that learns the texts later. `index` counts the instructions in the order added. */
+void listing_set_text(struct listing *listing, unsigned index, const char *text);
 void listing_add_fact(struct listing *listing, const char *key, const char *label, uint64_t value);
 /* A repeated note is kept once. Missing source files are noted for you; missing line information is not. */
 void listing_note(struct listing *listing, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -8,6 +8,7 @@ enum {
 };
 
 static const struct listing_source *const sources[] = {
+    &pc_sample_listings,
     &thread_trace_listings,
     &cpu_sample_listings,
     NULL,

@@ -2,6 +2,7 @@
 #include "cli/backend_cuda.h"
 
 #include "base/clock.h"
+#include "code/nvdisasm.h"
 #include "cuda/sampler/session.h"
 #include "recording/recording.h"
 
@@ -54,6 +55,14 @@ static void check_device(GArray *checks, CUdevice device) {
         add_failure(checks, exact, &problem);
 }
 
+static void check_disassembler(GArray *checks) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = nvdisasm_find(&error);
+    g_auto(GStrv) parts = g_strsplit(path ? "" : error->message, ". ", 2);
+    checks_add(checks, "nvdisasm, for annotate", path ? CHECK_OK : CHECK_ABSENT, path ?: parts[0],
+               path ? NULL : parts[1]);
+}
+
 void cuda_diagnose(GArray *checks) {
     g_autofree char *collector = backend_find_library(CUDA_COLLECTOR);
     checks_add(checks, "NVIDIA collector", collector ? CHECK_OK : CHECK_FAILED,
@@ -81,7 +90,5 @@ void cuda_diagnose(GArray *checks) {
     checks_add(checks, "CUPTI", CHECK_OK, cupti, NULL);
     for (int device = 0; device < count; device++)
         check_device(checks, device);
-    g_autofree char *disassembler = g_find_program_in_path("nvdisasm");
-    checks_add(checks, "nvdisasm", disassembler ? CHECK_OK : CHECK_ABSENT, disassembler ?: "not on PATH",
-               disassembler ? NULL : "For instructions in `annotate`, install the CUDA toolkit's nvdisasm");
+    check_disassembler(checks);
 }

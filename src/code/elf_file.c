@@ -140,8 +140,12 @@ static void read_sections(struct elf_file *file) {
     GElf_Shdr header;
     for (size_t i = 0; gelf_getshdr(elf_getscn(elf, i), &header); i++) {
         const struct elf_section section = {
-            elf_strptr(elf, names, header.sh_name) ?: "", header.sh_addr, header.sh_flags,
-            bytes_within(file->contents, header.sh_offset, header.sh_type == SHT_NOBITS ? 0 : header.sh_size)};
+            elf_strptr(elf, names, header.sh_name) ?: "",
+            header.sh_addr,
+            header.sh_flags,
+            bytes_within(file->contents, header.sh_offset, header.sh_type == SHT_NOBITS ? 0 : header.sh_size),
+            header.sh_size,
+            header.sh_info};
         g_array_append_val(file->sections, section);
         if (header.sh_type == SHT_NOTE)
             read_notes(file, section.contents, header.sh_addralign);

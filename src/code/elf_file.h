@@ -21,6 +21,8 @@ struct elf_section {
     uint64_t address;
     uint64_t flags;         /* SHF_… */
     struct cursor contents; /* as stored, so perhaps compressed */
+    uint64_t size_bytes;    /* in memory, also when the file holds none */
+    unsigned info;          /* sh_info: often the section that this one is about */
 };
 
 /* A defined function, object or label. In cubins and relocatable files each section has addresses of its own. */

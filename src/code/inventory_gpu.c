@@ -46,19 +46,38 @@ static void listed_free(void *pointer) {
     g_free(pointer);
 }
 
+/* The CUDA collector writes no symbols, since a library's modules have thousands that never run. */
+static bool list_cubin(struct inventory *inventory, const struct part *part, struct code_object *object,
+                       const char *copy_name) {
+    static const char absence[] =
+        "CUDA modules are listed without their kernels, unless `record --pc-sampling` kept their cubins";
+    if (!*copy_name) {
+        if (!g_ptr_array_find_with_equal_func(inventory->warnings, absence, g_str_equal, NULL))
+            inventory_warn(inventory, "%s", absence);
+        return false;
+    }
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) bytes = part_load_object(part, copy_name, &error);
+    if (bytes &&
+        inventory_fill_from_cubin(inventory, object, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &error))
+        return true;
+    inventory_warn(inventory, "the kernels of %s are not known: %s", object->uri, error->message);
+    return false;
+}
+
 static struct code_object *add_object(struct inventory *inventory, const struct part *part,
                                       const struct code_object_row *row, const struct device_row *device) {
-    const char *backend = device ? device->backend : "";
-    const char *kind = strcmp(backend, "rocm") == 0   ? AMD_KIND
-                       : strcmp(backend, "cuda") == 0 ? "CUDA module"
-                                                      : "code object";
+    const char *backend = device ? device->backend : part->process.role;
+    const bool is_cuda = strcmp(backend, "cuda") == 0;
+    const char *kind = is_cuda ? "CUDA module" : strcmp(backend, "rocm") == 0 ? AMD_KIND : "code object";
     struct code_object *object = inventory_add_object(inventory, kind, row->uri);
     struct code_facts *facts = &object->facts;
     facts->load_time = row->load_ns;
     code_add_number(facts, "pid", part->process.pid);
     code_add_number(facts, "id", row->id);
     code_add_number(facts, "device", row->device);
-    if (device)
+    const bool has_architecture = is_cuda && list_cubin(inventory, part, object, row->object);
+    if (device && !has_architecture)
         code_add_text(inventory, facts, "architecture", device->architecture);
     if (row->load_base) {
         code_add_address(facts, "load_base", row->load_base);

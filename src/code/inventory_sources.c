@@ -2,14 +2,15 @@
 
 #include "base/macros.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 /* The first that recognises a file reads it. */
 static const struct inventory_source *const sources[] = {
-    &jitdump_source,      &amd_code_object_source, &recorded_gpu_code_source,
-    &recorded_jit_source, &perf_map_source, /* last, since it has no magic number */
+    &jitdump_source,           &amd_code_object_source, &cubin_file_source,
+    &recorded_gpu_code_source, &recorded_jit_source,    &perf_map_source, /* last, since it has no magic number */
 };
 
 enum {
@@ -31,12 +32,14 @@ static void list_recording(struct inventory *inventory, const struct recording *
         inventory_warn(inventory, "the recording holds no code objects and no JIT-compiled code");
 }
 
-static bool refuse_unknown_file(GError **error) {
+static bool refuse_unknown_file(const struct buffer *head, GError **error) {
+    const bool is_program = head->size >= SELFMAG && memcmp(head->data, ELFMAG, SELFMAG) == 0;
     g_autoptr(GString) kinds = g_string_new("a recording");
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
         if (sources[i]->file_kind)
             g_string_append_printf(kinds, ", %s", sources[i]->file_kind);
-    return FAIL(error, "it is none of these: %s", kinds->str);
+    return FAIL(error, "it is none of these: %s%s", kinds->str,
+                is_program ? ". `cuobjdump -xelf all` takes the cubins out of a CUDA program or library" : "");
 }
 
 static void close_file(FILE **file) {
@@ -80,7 +83,7 @@ static bool list_file(struct inventory *inventory, const char *path, bool *is_re
     *is_recording = bytes.size >= JOURNAL_MAGIC_BYTES && memcmp(bytes.data, JOURNAL_MAGIC, JOURNAL_MAGIC_BYTES) == 0;
     const struct inventory_source *source = find_source(&bytes);
     if (*is_recording || !source)
-        return *is_recording || refuse_unknown_file(error);
+        return *is_recording || refuse_unknown_file(&bytes, error);
     if ((uint64_t)status.st_size <= limit_bytes && !read_more(file, limit_bytes, &bytes, error))
         return false;
     if (MAX((uint64_t)status.st_size, bytes.size) > limit_bytes)

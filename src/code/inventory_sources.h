@@ -18,3 +18,8 @@ extern const struct inventory_source perf_map_source;
 extern const struct inventory_source recorded_jit_source;
 extern const struct inventory_source amd_code_object_source;
 extern const struct inventory_source recorded_gpu_code_source;
+extern const struct inventory_source cubin_file_source;
+
+/* Gives an object the architecture and functions of a cubin. */
+bool inventory_fill_from_cubin(struct inventory *inventory, struct code_object *object, const void *data, size_t size,
+                               GError **error);

@@ -22,6 +22,9 @@ void group_table_print(const struct group_table *table, unsigned more_count, FIL
 /* Lists the metrics that the table has no column for, under `title`. It prints nothing when there are none. */
 void group_print_metrics(const struct report *report, struct group *group, const char *title, FILE *stream);
 
+/* A kernel's PC samples, or NULL. They have no times of their own, so there are none under --from or --to. */
+const struct stalls *group_stalls(const struct report *report, const struct group *group);
+
 /* Adds "launches", the times, "limit", "metrics" and the like. */
 void json_add_statistics(json_object *object, struct group *group);
 /* Adds "id" and "name". */

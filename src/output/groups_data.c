@@ -147,6 +147,21 @@ static void add_identity(json_object *object, const struct cell *cell, enum grou
         json_add_graph_node(object, cell->graph_node);
 }
 
+const struct stalls *group_stalls(const struct report *report, const struct group *group) {
+    const struct time_range range = report->request.range;
+    const struct stalls *stalls =
+        g_hash_table_lookup(report->pc->totals, group_first(group)->shape->kernel->mangled_name);
+    return stalls && stalls->total && !range.from_ns && range.to_ns == UINT64_MAX ? stalls : NULL;
+}
+
+static void add_stalls(json_object *object, const struct stalls *stalls) {
+    json_add_uint(object, "pc_samples", stalls->total);
+    json_object *reasons = json_add_object(object, "stall_reasons");
+    for (unsigned i = 0; i < STALL_REASON_COUNT; i++)
+        if (stalls->by_reason[i])
+            json_add_uint(reasons, stall_reasons[i].key, stalls->by_reason[i]);
+}
+
 void json_add_groups(const struct report *report, json_object *parent, const char *key, const GPtrArray *groups,
                      enum grouping grouping) {
     json_object *list = json_add_array(parent, key);
@@ -168,6 +183,8 @@ void json_add_groups(const struct report *report, json_object *parent, const cha
         }
         if (grouping == BY_KERNEL)
             ranks_add_group_json(group, object);
+        if (grouping == BY_KERNEL && group_stalls(report, group))
+            add_stalls(object, group_stalls(report, group));
     }
 }
 

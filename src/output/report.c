@@ -57,6 +57,7 @@ void report_free(struct report *report) {
     g_clear_pointer(&report->kernels, g_ptr_array_unref);
     health_free(report->health);
     cpu_profile_free(report->cpu);
+    pc_profile_free(report->pc);
     origins_free(report->origins);
     profile_free(report->profile);
     g_free(report);
@@ -86,6 +87,7 @@ struct report *report_new(struct recording *recording, struct report_request req
                               .profile = profile_new(recording, request.range, request.detail),
                               .origins = origins_new(recording),
                               .cpu = cpu_profile_new(recording, request.range, NULL, NULL),
+                              .pc = pc_profile_new(recording, false),
                               .views = g_ptr_array_new()};
     report->health = health_new(report->profile);
     report->kernels = report_groups(report, BY_KERNEL);

@@ -8,6 +8,7 @@
 #include "analysis/group.h"
 #include "analysis/health.h"
 #include "analysis/origins.h"
+#include "analysis/pc_profile.h"
 #include "output/json.h"
 
 struct report_request {
@@ -26,6 +27,7 @@ struct report {
     struct profile *profile;
     struct origins *origins;
     struct cpu_profile *cpu;
+    struct pc_profile *pc;
     struct health *health; /* views may add warnings */
     GPtrArray *kernels;    /* struct group: all that match the filter, in the order asked for */
     GPtrArray *views;      /* struct view: those with the name asked for that have data */

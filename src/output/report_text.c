@@ -74,7 +74,7 @@ static void print_next_step(const struct report *report, FILE *stream) {
     const bool is_plain = !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_./+-")];
     g_autofree char *path = g_strconcat(name[0] == '-' ? "./" : "", name, NULL);
     g_autofree char *operand = is_plain ? g_strdup(path) : g_shell_quote(path);
-    if (report->health->has_thread_traces)
+    if (report->health->has_thread_traces || g_hash_table_size(report->pc->totals))
         terminal_line(stream, "Saved %s. Next: kerntap annotate %s", name, operand);
     else if (report->views->len)
         terminal_line(stream, "Saved %s. Next: kerntap report %s%s", name, operand,

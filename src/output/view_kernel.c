@@ -35,21 +35,38 @@ static void print_unmeasured(const struct report *report, FILE *stream) {
                 report->request.saved_as ? ", which `kerntap report` names" : "");
 }
 
+static void add_main_stall(struct text_table *table, const struct stalls *stalls) {
+    const unsigned reason = stalls ? stalls_main_reason(stalls) : 0;
+    if (stalls)
+        text_table_add(table, "%3.0f%% %s", 100 * (double)stalls->by_reason[reason] / (double)stalls->total,
+                       stall_reasons[reason].heading);
+    else
+        text_table_add(table, "%s", "");
+}
+
 static void print_kernels(const struct report *report, FILE *stream) {
     const GPtrArray *kernels = report->kernels;
     const unsigned count = report_row_count(report, kernels->len);
-    const char *const headings[] = {"<launched at", "kernel", NULL};
     const bool has_lines = profile_has_stacks(report->profile);
+    bool has_stalls = false;
+    for (unsigned i = 0; i < count; i++)
+        has_stalls |= group_stalls(report, kernels->pdata[i]) != NULL;
+    const char *const headings[] = {"<mostly", has_lines ? "<launched at" : "kernel", has_lines ? "kernel" : NULL,
+                                    NULL};
     CLEANUP(group_table_free)
-    struct group_table table = group_table_new(report, stream, headings + !has_lines);
+    struct group_table table = group_table_new(report, stream, headings + !has_stalls);
     for (unsigned i = 0; i < count; i++) {
         group_table_add(&table, kernels->pdata[i]);
+        if (has_stalls)
+            add_main_stall(table.text, group_stalls(report, kernels->pdata[i]));
         g_autofree char *lines = has_lines ? launch_lines_describe(report, kernels->pdata[i]) : NULL;
         if (lines)
             text_table_add(table.text, "%s", lines);
         text_table_add(table.text, "%s", name_of(kernels->pdata[i]));
     }
     group_table_print(&table, kernels->len - count, stream);
+    if (has_stalls)
+        fputs("  mostly: what sampled warps were doing; `kerntap annotate -k NAME` shows where\n", stream);
     print_unmeasured(report, stream);
     for (unsigned i = 0; i < (report->request.saved_as ? MIN(count, MAX_SUMMARY_DETAILS) : count); i++)
         group_print_metrics(report, kernels->pdata[i], name_of(kernels->pdata[i]), stream);
