@@ -262,6 +262,52 @@ def pc_sampling():
         assert counts[line] > 0.5 * sum(counts.values()), counts
 
 
+@check
+def training():
+    sys.path.append(os.path.join(os.path.dirname(__file__), "../../bench/gpu"))
+    import accuracy
+
+    program, seconds = f"{python('gpt_train.py')} 50 16", []
+    for step in (lambda: run("gpt-bare", program.split()), lambda: record("gpt-exact", f"--counters exact {program}")):
+        start = time.monotonic()
+        result = step()
+        seconds.append(time.monotonic() - start)
+    assert all(kernel["metrics"] for kernel in result["kernels"]) and seconds[1] <= 3 * seconds[0], seconds
+    run("gpt", ["kerntap", "record", "-f", "-o", "gpt.ktap", "--launch-stacks", "sh", "-c", f"{program}; touch ended"])
+    summary_seconds = os.path.getmtime("gpt.log") - os.path.getmtime("ended")
+    ranges = [item for item in report("gpt", "--by", "range")["ranges"] if not item["depth"]]
+    equal({item["name"] for item in ranges}, {"forward", "backward", "optimizer"})
+    share = sum(item["time_share"] for item in ranges)
+    assert share >= 0.98 and summary_seconds <= 2, (share, summary_seconds)
+    assert all(kernel["lines"][0]["file"].endswith("gpt_train.py") for kernel in whole(report("gpt"))["kernels"])
+    scores = accuracy.compare("gpt.ktap", "gpt-exact.ktap")
+    assert max(score["error"] for score in scores.values()) <= 0.03, scores
+    return f"bare and exact {seconds} s; ranges {share:.2%}; summary {summary_seconds:.2f} s; {accuracy.describe(scores)}"
+
+
+@check
+def beside_torch_profiler():
+    result = whole(record("rival", f"{python('gpt_train.py')} 3 1 kineto"))
+    assert "profiler of its own" in " ".join(result["warnings"]) and result["totals"]["launches"] > 4000, result["log"]
+
+
+@check
+def gate():
+    for index in range(11):
+        record(f"gate{index}", "scenarios steady")
+    for index in range(10):
+        run("gate", f"kerntap diff gate{index}.ktap gate{index + 1}.ktap --fail-over 5%".split())
+    record("gate-slower", "scenarios steady", environment={"SLOWER": "10"})
+    result = json.loads(run("gate", "kerntap diff gate0.ktap gate-slower.ktap --fail-over 5% --format json".split(), 1))
+    equal(result["kernels"][0]["name"], "second")
+
+
+@check
+def ranks():
+    result = record("torchrun", f"{sys.executable} -m torch.distributed.run --nproc-per-node 2 {shutil.which('ranks.py', os.F_OK)}")
+    equal((len(result["job"]["ranks"]), result["job"]["straggler"]["rank"]), (2, 1))
+
+
 def main():
     failures = 0
     for function in CHECKS:

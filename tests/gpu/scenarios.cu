@@ -228,6 +228,16 @@ static void churn() {
     }
 }
 
+// $SLOWER makes the second kernel do that many percent more.
+static void steady() {
+    const int extra = atoi(getenv("SLOWER") ?: "0");
+    for (int i = 0; i < 200; i++) {
+        first<<<1056, 256>>>(8000);
+        second<<<1056, 256>>>(4000 + 40 * extra);
+        third<<<1, 32>>>(100);
+    }
+}
+
 // A graph of 1,000 kernels, replayed until $KERNELS have run.
 static void marathon() {
     cudaStream_t stream = new_stream();
@@ -250,7 +260,7 @@ int main(int argc, char **argv) {
     } scenarios[] = {{"kinds", kinds},       {"contexts", contexts}, {"children", children},
                      {"hang", hang},         {"killed", killed},     {"graphs", graphs},
                      {"branches", branches}, {"windows", windows},   {"churn", churn},
-                     {"marathon", marathon}, {"uneven", [] { uneven<<<132, 32>>>(); }}};
+                     {"marathon", marathon}, {"steady", steady},     {"uneven", [] { uneven<<<132, 32>>>(); }}};
     for (const auto &scenario : scenarios) {
         if (argc != 2 || strcmp(argv[1], scenario.name) != 0)
             continue;

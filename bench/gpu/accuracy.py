@@ -1,0 +1,48 @@
+"""Compares a recording's sampled counters with exact ones of the same program. usage: accuracy.py SAMPLED EXACT
+
+The error is the sum of the kernels' absolute errors over the sum of their exact totals, for the kernels whose values
+are shown. Coverage is the share of those kernels whose interval holds the exact value, among the ones with at least
+a thousandth of the total.
+"""
+import json
+import subprocess
+import sys
+from typing import Any
+
+SCORED = {"DRAM bytes": ["dram_read_bytes", "dram_write_bytes"], "instructions": ["instructions"],
+          "tensor cycles": ["tensor_active_cycles"], "FP64 cycles": ["fp64_active_cycles"]}
+NEGLIGIBLE_TOTAL = 1e6
+
+
+def report(recording: str, *options: str) -> Any:
+    return json.loads(subprocess.check_output(["kerntap", "report", recording, "--format", "json", *options]))
+
+
+def compare(sampled: str, exact: str) -> dict[str, dict[str, float]]:
+    truths = {kernel["id"]: kernel["metrics"] for kernel in report(exact)["kernels"]}
+    kernels, scores = report(sampled)["kernels"], {}
+    for label, names in SCORED.items():
+        total, shown = 0.0, []
+        for kernel in kernels:
+            if not all(name in truths.get(kernel["id"], {}) for name in names):
+                continue
+            truth = kernel["launches"] * sum(truths[kernel["id"]][name]["value"] for name in names)
+            total += truth
+            if all(name in kernel["metrics"] for name in names):
+                shown.append([truth, *(kernel["launches"] * sum(kernel["metrics"][name][key] for name in names)
+                                       for key in ("value", "low", "high"))])
+        shown_total = sum(row[0] for row in shown)
+        large = [low <= truth <= high for truth, _, low, high in shown if truth >= total / 1000]
+        if shown_total >= NEGLIGIBLE_TOTAL and large:
+            scores[label] = {"error": sum(abs(value - truth) for truth, value, _, _ in shown) / shown_total,
+                             "shown": shown_total / total, "coverage": sum(large) / len(large), "kernels": len(large)}
+    return scores
+
+
+def describe(scores: dict[str, dict[str, float]]) -> str:
+    return "; ".join(f"{label}: error {score['error']:.1%}, {score['shown']:.0%} shown, coverage "
+                     f"{score['coverage']:.0%} of {score['kernels']}" for label, score in scores.items())
+
+
+if __name__ == "__main__":
+    print(describe(compare(*sys.argv[1:])))

@@ -1,0 +1,167 @@
+"""Benchmarks on an NVIDIA GPU, beside bare runs, nsys, ncu and torch.profiler. docs/benchmarks.md has the method.
+
+usage: run.py [EXPERIMENT...]   with kerntap, nsys, ncu and the programs that `scripts/gpu-programs` builds on PATH.
+Recordings and logs stay in the working folder. $FLOOR is a command prefix that loads a library which only switches
+CUPTI's records on; it is compared too.
+"""
+import functools
+import glob
+import json
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Callable
+
+from accuracy import compare, describe, report
+from turns import interleave, ratio, started
+
+RECORD = "kerntap record -f -o {}.ktap"
+NSYS = "nsys profile -t cuda,nvtx -s none --cpuctxsw none -f true -o {}"
+NCU = "ncu --clock-control none --cache-control none --metrics "
+ONE_PASS = ("dram__bytes_read.sum,dram__bytes_write.sum,sm__cycles_active.avg,sm__cycles_elapsed.avg,"
+            "sm__inst_executed.sum,sm__pipe_tensor_cycles_active.avg,sm__warps_active.avg")
+FLOOR = {"floor": os.environ["FLOOR"]} if "FLOOR" in os.environ else {}
+
+
+def size_bytes(pattern: str) -> int:
+    return sum(map(os.path.getsize, glob.glob(pattern)))
+
+
+def bytes_per_launch(tool: str, name: str, launches: int) -> str:
+    if tool == "torch.profiler":
+        events = json.loads(Path(f"{name}.json").read_text())["traceEvents"]
+        return f"{size_bytes(f'{name}.json') / sum(event.get('cat') == 'kernel' for event in events):.0f}"
+    size = size_bytes(f"{name}.ktap/*.ktj") + size_bytes(f"{name}.nsys-rep")
+    return f"{size / launches:.0f}" if size else "-"
+
+
+def against_peers(workload: str) -> None:
+    """The last two tools wait until the others have gone, and then have the GPU to themselves."""
+    tools = {"bare": "", "kerntap": RECORD, "nsys": NSYS, **({} if workload == "jax" else {"torch.profiler": ""})}
+    tools |= {"bare again": "", **FLOOR} if workload in ("training", "launch-bound") else {}
+    tools |= {"duty": f"{RECORD} --duty 5% --counters off"} if workload == "launch-bound" else {}
+    alone = {"sampled": RECORD, "exact": f"{RECORD} --counters {'replay' if workload in ('graphs', 'jax') else 'exact'}"}
+    with started(workload, tools | alone) as workers:
+        steps = interleave([workers[tool] for tool in tools], 9 if workload == "launch-bound" else 5, 0.5)
+        endings = {tool: workers[tool].end() for tool in tools}
+        bare, launches = workers["bare"], report(f"{workload}-kerntap.ktap")["totals"]["launches"]
+        print(f"{workload}: {statistics.median(bare.step_seconds) * 1e3:.2f} ms a step, {steps} steps a turn")
+        for worker in (workers[tool] for tool in tools if tool != "bare"):
+            print(f"  {worker.tool}: time {ratio(worker.step_seconds, bare.step_seconds)}, "
+                  f"{bytes_per_launch(worker.tool, worker.name, launches)} bytes a launch, "
+                  f"{(worker.peak_bytes - bare.peak_bytes) / 1e6:+.0f} MB, "
+                  f"ends {endings[worker.tool] - endings['bare']:+.1f} s")
+        if "floor" in tools:
+            print(f"  kerntap over floor: {ratio(workers['kerntap'].step_seconds, workers['floor'].step_seconds)}")
+        for tool, count in ("sampled", 5 * steps), ("exact", 3):
+            workers[tool].warm_up()
+            workers[tool].take_turn(count)
+            workers[tool].end()
+        print(" ", describe(compare(f"{workload}-sampled.ktap", f"{workload}-exact.ktap")))
+
+
+def options() -> None:
+    """A GPU has one sampler, and none beside PC sampling, so these do without it."""
+    base = f"{RECORD} --counters off"
+    tools = {"default": base, "no ranges": f"{base} env -u NVTX_INJECTION64_PATH",
+             "launch stacks": f"{base} --launch-stacks", "PC sampling": f"{RECORD} --pc-sampling"}
+    with started("training", tools) as workers:
+        interleave(list(workers.values()), 7, 0.6)
+        for tool in list(tools)[1:]:
+            print(f"{tool} over default: {ratio(workers[tool].step_seconds, workers['default'].step_seconds)}")
+        for worker in workers.values():
+            worker.end()
+
+
+def duty() -> None:
+    with started("training", {"bare": "", "duty": f"{RECORD} --duty 5%", "full": RECORD}) as workers:
+        bare, sparse, full = workers.values()
+        steps = interleave([bare, sparse], 0, 2)
+        for _ in range(10):
+            bare.take_turn(steps)
+            sparse.take_turn(3 * steps)
+        for worker in bare, sparse:
+            worker.end()
+        full.warm_up()
+        full.take_turn(steps)
+        full.end()
+    print(f"--duty 5% for {sum(sparse.step_seconds) * 3 * steps:.0f} s: {sum(sparse.step_seconds) / sum(bare.step_seconds):.4f}"
+          f" in all, by turns {ratio(sparse.step_seconds, bare.step_seconds)}")
+    shares = {kernel["id"]: kernel["time_share"] for kernel in report("training-duty.ktap")["kernels"]}
+    top = report("training-full.ktap")["kernels"][:10]
+    print(f"  top ten shares differ by at most {max(abs(shares[k['id']] - k['time_share']) for k in top) * 100:.2f} points")
+
+
+def ncu_step() -> None:
+    with started("training", {"bare": "", "ncu": f"{NCU}{ONE_PASS} --profile-from-start off"}) as workers:
+        for worker, steps in zip(workers.values(), (10, 1)):
+            worker.warm_up()
+            worker.take_turn(steps)
+        print(f"one training step under ncu: {ratio(workers['ncu'].step_seconds, workers['bare'].step_seconds)}")
+
+
+def output_of(command: str) -> str:
+    with open("command.log", "w+") as log:
+        subprocess.run(shlex.split(command), stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True, timeout=400)
+        log.seek(0)
+        return log.read()
+
+
+def storm(prefix: str, arguments: str) -> tuple[float, float]:
+    """Microseconds a launch, and the program's peak megabytes."""
+    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print('peak', resource.getrusage(-1).ru_maxrss)"
+    text = output_of(f"{prefix.format('storm')} {sys.executable} -S -c {shlex.quote(peak)} launch_storm {arguments}")
+    return float(re.findall(r"ns_per_launch (\d+)", text)[0]) / 1e3, float(re.findall(r"peak (\d+)", text)[0]) / 1e3
+
+
+def empty_launches() -> None:
+    for arguments, tools in ("200000", {"nsys": NSYS}), ("1000000 graph", {}):
+        tools = {"bare": "", **FLOOR, "kerntap": RECORD, **tools}
+        rounds = [[storm(command, arguments) for command in tools.values()] for _ in range(3)]
+        for tool, results in zip(tools, zip(*rounds)):
+            times, peaks = zip(*results)
+            print(f"launch_storm {arguments}, {tool}: {statistics.median(times):.2f} us a launch ({min(times):.2f} to "
+                  f"{max(times):.2f}), {statistics.median(peaks):.0f} MB")
+
+
+def exact_launches() -> None:
+    ours = storm(f"{RECORD} --counters exact --per-site all --metrics {ONE_PASS}", "2000")[0]
+    theirs = storm(f"{NCU}{ONE_PASS} --target-processes all", "100")[0]
+    print(f"an exactly measured launch: {ours:.0f} us, under ncu {theirs:.0f} us, {theirs / ours:.1f} times as long")
+
+
+def marathon() -> None:
+    for millions in 10, 100:
+        text = output_of(f"env KERNELS={millions}000000 {RECORD.format(millions)} scenarios marathon")
+        memory = [[int(number) // 10**6 for number in pair] for pair in re.findall(r"memory (\d+) (\d+)", text)]
+        start = time.monotonic()
+        with subprocess.Popen(["kerntap", "report", f"{millions}.ktap", "--format", "json", "-o", "long.json"]) as child:
+            peak_kb = os.wait4(child.pid, 0)[2].ru_maxrss
+        seconds, result = time.monotonic() - start, json.loads(Path("long.json").read_text())
+        print(f"{millions} million: {result['totals']}, complete {result['complete']}, longest kernel "
+              f"{max(kernel['max_ns'] for kernel in result['kernels'])} ns, {size_bytes(f'{millions}.ktap/*.ktj')} bytes\n"
+              f"  host and GPU MB at each tenth: {memory}\n  report: {seconds:.2f} s, {peak_kb / 1e3:.0f} MB")
+
+
+EXPERIMENTS: dict[str, Callable[[], None]] = {
+    **{name: functools.partial(against_peers, name)
+       for name in ("training", "launch-bound", "graphs", "compiled", "jax", "fp64")},
+    "options": options, "duty": duty, "ncu": ncu_step, "empty": empty_launches, "exact": exact_launches,
+    "marathon": marathon}
+
+if __name__ == "__main__":
+    failed = False
+    print(output_of("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader").strip())
+    for experiment in sys.argv[1:] or EXPERIMENTS:
+        try:
+            EXPERIMENTS[experiment]()
+        except (OSError, RuntimeError, LookupError, subprocess.SubprocessError) as error:
+            print(f"{experiment} failed: {error!r}")
+            failed = True
+        sys.stdout.flush()
+    sys.exit(failed)

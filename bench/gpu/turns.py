@@ -1,0 +1,84 @@
+"""Starts a workload under several tools at once, and lets them use the GPU one at a time."""
+import contextlib
+import os
+import shlex
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Iterator
+
+PATIENCE_S = 100
+WORKER = Path(__file__).with_name("worker.py")
+
+
+class Worker:
+    """`{}` in a tool's command stands for the name of its output."""
+
+    def __init__(self, workload: str, tool: str, command: str) -> None:
+        self.tool, self.name = tool, f"{workload}-{tool.replace(' ', '_')}"
+        self.step_seconds: list[float] = []
+        self.listener = socket.socket(socket.AF_UNIX)
+        Path(self.name).unlink(missing_ok=True)
+        self.listener.bind(self.name)
+        self.listener.listen()
+        self.listener.settimeout(PATIENCE_S)
+        with open(f"{self.name}.log", "w") as log:
+            self.process = subprocess.Popen(
+                [*shlex.split(command.format(self.name)), sys.executable, str(WORKER), workload, self.name, tool],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+
+    def ask(self, steps: int) -> float:
+        print(steps, file=self.stream, flush=True)
+        answer = self.stream.readline().split()
+        if not answer:
+            raise RuntimeError(f"{self.name} failed: {Path(f'{self.name}.log').read_text()[-1500:]}")
+        seconds, self.peak_bytes = map(float, answer)
+        return seconds
+
+    def warm_up(self) -> None:
+        self.connection = self.listener.accept()[0]
+        self.connection.settimeout(PATIENCE_S)
+        self.stream = self.connection.makefile("rw")
+        self.ask(0)
+
+    def take_turn(self, steps: int) -> None:
+        self.step_seconds.append(self.ask(steps) / steps)
+
+    def end(self) -> float:
+        """The seconds until the tool has ended too."""
+        start = time.monotonic()
+        self.connection.shutdown(socket.SHUT_WR)
+        self.process.wait(PATIENCE_S)
+        return time.monotonic() - start
+
+
+@contextlib.contextmanager
+def started(workload: str, tools: dict[str, str]) -> Iterator[dict[str, Worker]]:
+    workers = {tool: Worker(workload, tool, command) for tool, command in tools.items()}
+    try:
+        yield workers
+    finally:
+        for worker in workers.values():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(worker.process.pid, signal.SIGKILL)
+
+
+def interleave(workers: list[Worker], rounds: int, turn_seconds: float) -> int:
+    """Each round starts with another tool. Gives the steps in a turn."""
+    with ThreadPoolExecutor(3 if workers[0].name.startswith("training") else len(workers)) as pool:
+        list(pool.map(Worker.warm_up, workers))
+    steps = max(1, round(turn_seconds * 4 / workers[0].ask(4)))
+    for first in range(rounds):
+        for index in range(len(workers)):
+            workers[(first + index) % len(workers)].take_turn(steps)
+    return steps
+
+
+def ratio(times: list[float], base_times: list[float]) -> str:
+    ratios = [own / base for own, base in zip(times, base_times)]
+    return f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"

@@ -1,0 +1,135 @@
+"""One workload under one tool, which runs steps when it is told to, so that tools can take turns on a GPU.
+
+usage: worker.py WORKLOAD SOCKET [torch.profiler|ncu]
+It imports its libraries and connects. The first line that it gets makes it warm up. Each later line is a number of
+steps, and is answered with the seconds that they took and the process's peak memory.
+"""
+import contextlib
+import importlib
+import os
+import resource
+import runpy
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+Step = Callable[[], Any]
+WORKLOAD, ADDRESS, PEER = [*sys.argv[1:], ""][:3]
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+torch = jax = importlib.import_module("jax" if WORKLOAD == "jax" else "torch")
+if WORKLOAD in ("training", "launch-bound", "compiled"):
+    importlib.import_module("torch._dynamo")
+
+
+def gpt(batch: int) -> Step:
+    sys.argv = ["gpt_train.py", "1", str(batch)]
+    step: Step = runpy.run_path(str(Path(__file__).parent.parent / "workloads/gpt_train.py"))["step"]
+    return step
+
+
+def graph_replays() -> Step:
+    """Inference of a small transformer, whose kernels take a few microseconds each."""
+    layers = [torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True) for _ in range(12)]
+    model = torch.nn.Sequential(*layers).cuda().bfloat16().eval().requires_grad_(False)
+    tokens = torch.randn(4, 256, 1024, device="cuda", dtype=torch.bfloat16)
+    model(tokens)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        model(tokens)
+    return lambda: (graph.replay(), model, tokens)
+
+
+def compiled() -> Step:
+    """Training of a residual block under torch.compile."""
+    first, second = (torch.randn(shape, device="cuda", dtype=torch.bfloat16).div(64).requires_grad_()
+                     for shape in [(2048, 8192), (8192, 2048)])
+    batch = torch.randn(16384, 2048, device="cuda", dtype=torch.bfloat16)
+
+    def loss() -> Any:
+        hidden = torch.nn.functional.gelu(torch.nn.functional.layer_norm(batch, [2048]) @ first) @ second
+        return (batch + hidden).float().logsumexp(1).mean()
+
+    fused = torch.compile(loss)
+    return lambda: fused().backward()
+
+
+def jax_training() -> Step:
+    """Training of a perceptron with eight layers."""
+    keys = jax.random.split(jax.random.key(0), 9)
+    batch = jax.random.normal(keys[8], (16384, 2048), "bfloat16")
+    weights = [jax.random.normal(key, (2048, 2048), "bfloat16") / 45 for key in keys[:8]]
+
+    def loss(matrices: list[Any], hidden: Any) -> Any:
+        for matrix in matrices:
+            hidden = jax.nn.standardize(hidden + jax.nn.gelu(hidden @ matrix))
+        return jax.nn.logsumexp(hidden, axis=1).mean()
+
+    update = jax.jit(lambda old, data: [w - 0.001 * g for w, g in zip(old, jax.grad(loss)(old, data))])
+
+    def step() -> Any:
+        weights[:] = update(weights, batch)
+        return weights
+    return step
+
+
+def fp64_solver() -> Step:
+    """Power iteration with a five-point stencil, and a dense product, in double precision."""
+    field = torch.rand(4098, 4098, device="cuda", dtype=torch.float64)
+    dense = torch.rand(2048, 2048, device="cuda", dtype=torch.float64)
+
+    def step() -> Any:
+        inner = 4 * field[1:-1, 1:-1] - field[:-2, 1:-1] - field[2:, 1:-1] - field[1:-1, :-2] - field[1:-1, 2:]
+        field[1:-1, 1:-1] = inner / inner.norm()
+        return (dense @ dense).sin()
+    return step
+
+
+WORKLOADS: dict[str, Callable[[], Step]] = {
+    "training": lambda: gpt(16), "launch-bound": lambda: gpt(1), "graphs": graph_replays, "compiled": compiled,
+    "jax": jax_training, "fp64": fp64_solver}
+
+
+def run_steps(step: Step, count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        result = step()
+    jax.block_until_ready(result) if WORKLOAD == "jax" else torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+@contextlib.contextmanager
+def peer_profiler() -> Iterator[None]:
+    if PEER == "torch.profiler":
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            yield
+        profiles[:] = [profile]
+    else:
+        with torch.cuda.profiler.profile() if PEER == "ncu" else contextlib.nullcontext():
+            yield
+
+
+def make_room() -> None:
+    """Several training processes do not fit one GPU, so each gives its memory back, and takes it again untimed."""
+    if WORKLOAD == "training":
+        torch.cuda.empty_cache()
+
+
+profiles: list[Any] = []
+with socket.socket(socket.AF_UNIX) as connection:
+    connection.connect(ADDRESS)
+    stream = connection.makefile("rw")
+    stream.readline()
+    workload = WORKLOADS[WORKLOAD]()
+    seconds = run_steps(workload, 2)
+    while True:
+        make_room()
+        print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, file=stream, flush=True)
+        if not (line := stream.readline()):
+            break
+        run_steps(workload, 1)
+        with peer_profiler():
+            seconds = run_steps(workload, int(line))
+for last in profiles:
+    last.export_chrome_trace(f"{ADDRESS}.json")
