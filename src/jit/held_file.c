@@ -11,11 +11,10 @@ int kerntap_file_hold(struct held_file *file, int fd, struct stat *status) {
         return -errno;
     /* In a program that has closed stdout, the file would otherwise receive what it prints. */
     AUTO_CLOSE int opened = fd;
-    AUTO_CLOSE int copy = fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (copy < 0 || fstat(copy, status) != 0)
+    const int copy = fstat(opened, status) == 0 ? fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    if (copy < 0)
         return -errno;
     *file = (struct held_file){copy, status->st_dev, status->st_ino};
-    copy = -1;
     return 0;
 }
 
