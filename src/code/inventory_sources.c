@@ -61,10 +61,11 @@ static bool read_more(FILE *file, uint64_t size, struct buffer *bytes, GError **
     return true;
 }
 
-static const struct inventory_source *find_source(const struct buffer *head) {
+static const struct inventory_source *find_source(const struct buffer *head, GError **error) {
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
         if (sources[i]->is_file && sources[i]->is_file(head->data, head->size))
             return sources[i];
+    refuse_unknown_file(head, error);
     return NULL;
 }
 
@@ -81,9 +82,11 @@ static bool list_file(struct inventory *inventory, const char *path, bool *is_re
     if (!read_more(file, HEAD_BYTES, &bytes, error))
         return false;
     *is_recording = bytes.size >= JOURNAL_MAGIC_BYTES && memcmp(bytes.data, JOURNAL_MAGIC, JOURNAL_MAGIC_BYTES) == 0;
-    const struct inventory_source *source = find_source(&bytes);
-    if (*is_recording || !source)
-        return *is_recording || refuse_unknown_file(&bytes, error);
+    if (*is_recording)
+        return true;
+    const struct inventory_source *source = find_source(&bytes, error);
+    if (!source)
+        return false;
     if ((uint64_t)status.st_size <= limit_bytes && !read_more(file, limit_bytes, &bytes, error))
         return false;
     if (MAX((uint64_t)status.st_size, bytes.size) > limit_bytes)
