@@ -154,10 +154,10 @@ static void list_cubins(struct collection *collection, const GPtrArray *function
     bool is_wanted = false;
     for (unsigned i = 0; i < functions->len; i++) {
         struct pc_function *function = functions->pdata[i];
-        const struct pc_function *next = i + 1 < functions->len ? functions->pdata[i + 1] : NULL;
         g_ptr_array_add(sampled, function);
         is_wanted |= listings_wants(collection->listings, function->name);
-        if (next && g_str_equal(next->object, function->object))
+        if (i + 1 < functions->len &&
+            g_str_equal(((const struct pc_function *)functions->pdata[i + 1])->object, function->object))
             continue;
         if (is_wanted)
             list_cubin(collection, sampled);

@@ -17,13 +17,16 @@ enum {
 
 /* The sections .nv.info and .nv.compat are lists of attributes. */
 enum {
-    FORMAT_SIZED = 4,
+    FORMAT_SIZED = 4, /* the other formats have two bytes of value */
+    COMPAT_IS_SPECIFIC = 0x09
+};
+
+enum info_key {
     INFO_MAX_THREADS = 0x05,
     INFO_FRAME_BYTES = 0x11,
     INFO_STACK_BYTES = 0x12,
     INFO_ARGUMENT_BYTES = 0x19,
-    INFO_REGISTERS = 0x2f,
-    COMPAT_IS_SPECIFIC = 0x09
+    INFO_REGISTERS = 0x2f
 };
 
 struct attribute {

@@ -75,23 +75,26 @@ void sass_free(struct sass *sass) {
     g_free(sass);
 }
 
-static int compare_to_function(const void *offset_pointer, const void *element) {
-    const struct sass *sass = *(struct sass *const *)element;
-    const uint64_t offset = *(const uint64_t *)offset_pointer;
-    return offset < sass->start ? -1 : offset - sass->start >= g_bytes_get_size(sass->code);
-}
-
 static struct sass *function_at(const GPtrArray *run, uint64_t offset) {
-    struct sass **found = bsearch(&offset, run->pdata, run->len, sizeof(void *), compare_to_function);
-    return found ? *found : NULL;
+    for (unsigned low = 0, high = run->len; low < high;) {
+        const unsigned middle = low + (high - low) / 2;
+        struct sass *sass = run->pdata[middle];
+        if (offset < sass->start)
+            high = middle;
+        else if (offset - sass->start >= g_bytes_get_size(sass->code))
+            low = middle + 1;
+        else
+            return sass;
+    }
+    return NULL;
 }
 
 /* With branch targets counted from the function's start, single spaces and no semicolon. */
 static char *tidy_text(const char *text, uint64_t function_address) {
     GString *result = g_string_new(NULL);
-    for (char *end; *text && *text != ';';) {
+    for (char *end = NULL; *text && *text != ';';) {
         const uint64_t target = g_str_has_prefix(text, BASE_TEXT) ? g_ascii_strtoull(text, &end, 16) : 0;
-        if (target - function_address <= UINT32_MAX) {
+        if (target && target - function_address <= UINT32_MAX) {
             g_string_append_printf(result, "0x%" PRIx64, target - function_address);
             text = end;
         } else if (*text++ != ' ' || !strchr(" ,", *text)) {
@@ -104,7 +107,9 @@ static char *tidy_text(const char *text, uint64_t function_address) {
 static void read_texts(const GPtrArray *run, char *output) {
     for (char *rest = NULL, *end, *line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         line += strspn(line, " \t");
-        const uint64_t offset = (g_str_has_prefix(line, "/*") ? g_ascii_strtoull(line + 2, &end, 16) : 0) - BASE;
+        if (!g_str_has_prefix(line, "/*"))
+            continue;
+        const uint64_t offset = g_ascii_strtoull(line + 2, &end, 16) - BASE;
         const struct sass *sass = function_at(run, offset);
         if (!sass || !g_str_has_prefix(end, "*/"))
             continue;
