@@ -17,10 +17,10 @@ from typing import Callable
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 KERNTAP = str(BUILD / "kerntap")
-FUNCTION_COUNT = 77000
+SCRIPT_COUNT = 25000  # each gives three functions, and node has 2,300 of its own
 SCRIPT = f"""
 let sum = 0;
-for (let i = 0; i < {FUNCTION_COUNT}; i++)
+for (let i = 0; i < {SCRIPT_COUNT}; i++)
   sum += new Function(`return function f${{i}}(n) {{ let s = 1; while (n--) s = s * 31 + n | 0; return s }}`)()(300);
 """
 
