@@ -115,10 +115,12 @@ static bool is_wanted(GArray *wanted, const GElf_Sym *entry) {
 static void read_symbols(struct elf_file *file, Elf_Scn *table, unsigned names, GArray *wanted) {
     Elf_Data *data = elf_getdata(table, NULL);
     GElf_Sym entry;
+    /* A first round finds the nearest functions, and rules most others out. */
+    g_autoptr(GArray) is_candidate = g_array_new(false, false, sizeof(bool));
     for (int i = 0; data && wanted && gelf_getsym(data, i, &entry); i++)
-        is_wanted(wanted, &entry); /* finds the nearest */
+        g_array_append_val(is_candidate, ((bool){is_wanted(wanted, &entry)}));
     for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-        if (wanted && !is_wanted(wanted, &entry))
+        if (wanted && !(g_array_index(is_candidate, bool, i) && is_wanted(wanted, &entry)))
             continue;
         const struct elf_symbol symbol = {.name = elf_strptr(file->private->elf, names, entry.st_name),
                                           .address = entry.st_value,

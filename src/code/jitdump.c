@@ -8,6 +8,8 @@ enum {
     LEGACY_LINE_BIAS = 0x40,
     CONVINCING_SIGNS = 1000,
     LINE_NUMBERS_BYTES = 16,
+    CACHE_LINE_BYTES = 64,
+    LOOK_AHEAD_BYTES = 2048,
     /* The specification said 2 for some years, for the same layout. */
     NEWEST_VERSION = 2
 };
@@ -207,8 +209,12 @@ static void read_records(struct jitdump *dump, struct cursor *file) {
     g_autoptr(GHashTable) waiting_lines = g_hash_table_new_full(hash_number, g_int64_equal, g_free, NULL);
     g_autoptr(GArray) moves = g_array_new(false, false, sizeof(struct early_move));
     struct parser parser = {.dump = dump, .waiting_lines = waiting_lines, .moves = moves};
+    size_t fetched = 0;
     while (cursor_remaining(file)) {
         const size_t offset = file->offset;
+        /* Each record's size leads to the next, so the processor cannot look ahead by itself. */
+        for (; fetched < MIN(file->size, offset + LOOK_AHEAD_BYTES); fetched += CACHE_LINE_BYTES)
+            __builtin_prefetch(file->data + fetched);
         const char *damage = read_record(&parser, file);
         if (damage && !is_reserved_space(file->data + offset, file->size - offset)) {
             dump->damage = damage;

@@ -4,6 +4,6 @@
 #include "cpu/sampler.h"
 
 /* Every function of a jitdump or perf map, with the code and lines of those that were sampled. */
-void naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file);
+uint64_t naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file);
 /* The functions that were on a stack, with the code of the hot ones. */
 void naming_keep_compiled(struct naming *naming, const struct cpu_module *module);

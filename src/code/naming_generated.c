@@ -11,7 +11,8 @@
 
 enum {
     MAX_FUNCTION_BYTES = 16 << 20, /* of code, and of lines */
-    MAX_NAME_BYTES = 64 << 10
+    MAX_NAME_BYTES = 64 << 10,
+    NAMES_AHEAD = 8 /* fetched early, since they lie far apart in a dump */
 };
 
 /* One file being copied. */
@@ -22,6 +23,7 @@ struct keeper {
     uint64_t id, now_ns;
     GArray *sampled; /* uint64_t addresses, in order */
     uint64_t untimed_count, codeless_count;
+    uint64_t whole_until_ns;
 };
 
 static void add_file(struct keeper *keeper, unsigned machine) {
@@ -113,9 +115,14 @@ static void keep_dump(struct keeper *keeper, struct blob bytes) {
     }
     g_autoptr(GArray) sampled = keeper->sampled = addresses_of_keys(keeper->process->sampled);
     add_file(keeper, dump->machine);
-    ARRAY_FOREACH(dump->loads, const struct jitdump_load, load)
-        add_arrival(keeper, dump, load,
-                    (struct jit_function_row){.load_ns = time_of(keeper, dump, load->time), .address = load->address});
+    for (unsigned i = 0; i < dump->loads->len; i++) {
+        const struct jitdump_load *load = &g_array_index(dump->loads, struct jitdump_load, i);
+        const struct jit_function_row row = {.load_ns = time_of(keeper, dump, load->time), .address = load->address};
+        if (i + NAMES_AHEAD < dump->loads->len)
+            __builtin_prefetch(load[NAMES_AHEAD].name);
+        add_arrival(keeper, dump, load, row);
+        keeper->whole_until_ns = dump->damage ? 0 : MAX(keeper->whole_until_ns, row.load_ns);
+    }
     ARRAY_FOREACH(dump->moves, const struct jitdump_move, move)
         add_arrival(keeper, dump, &g_array_index(dump->loads, struct jitdump_load, move->load),
                     (struct jit_function_row){.load_ns = time_of(keeper, dump, move->time),
@@ -170,11 +177,12 @@ static GBytes *read_file(struct journal *journal, const struct cpu_process *proc
     return g_bytes_new_take(copy.data, copy.size);
 }
 
-void naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file) {
+uint64_t naming_keep_generated(struct naming *naming, const struct cpu_process *process, const struct jit_file *file) {
     g_autoptr(GBytes) contents = read_file(naming->journal, process, file);
     const struct blob bytes = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};
     cpu_clocks_read(&naming->clocks);
     struct keeper keeper = {.naming = naming, .process = process, .file = file, .now_ns = clock_monotonic_ns()};
     if (bytes.size) /* a writer that is killed early leaves nothing */
         (file->kind == JIT_DUMP ? keep_dump : keep_map)(&keeper, bytes);
+    return keeper.whole_until_ns;
 }

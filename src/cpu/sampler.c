@@ -8,6 +8,7 @@
 
 /* An event is stamped a moment before it is in its ring, so the newest wait for the next round. */
 #define SETTLING_NS NS_PER_MS
+#define SAME_MOMENT_NS (10 * NS_PER_MS)
 #define FLUSH_PERIOD_NS (200 * NS_PER_MS)
 #define CLOCK_PERIOD_NS (2 * NS_PER_S)
 /* For this long after a perf map has grown, it is watched closely. */
@@ -41,14 +42,24 @@ static uint64_t recording_ns(const struct cpu_sampler *sampler, uint64_t monoton
     return cpu_clocks_recording_ns(&sampler->naming.clocks, monotonic_ns);
 }
 
+/* A map that we asked for beside a dump only stands in for the dump's lost end. */
+static void name_generated_code(struct cpu_sampler *sampler, const struct cpu_process *process) {
+    uint64_t dumped_until_ns = 0;
+    ARRAY_FOREACH(process->jit->files, const struct jit_file, file) {
+        const bool is_spare = file->kind == JIT_MAP && process->jit->runtimes && file->growth->len &&
+            recording_ns(sampler, g_array_index(file->growth, struct map_growth, file->growth->len - 1).time_ns) < dumped_until_ns + SAME_MOMENT_NS;
+        const uint64_t until_ns = is_spare ? 0 : sampler->setup.name_generated(&sampler->naming, process, file);
+        dumped_until_ns = MAX(dumped_until_ns, until_ns);
+    }
+}
+
 /* After exec, the files that go by the pid may be the next program's already. */
 static void end_process(struct cpu_sampler *sampler, struct cpu_process *process, bool keeps_pid) {
     if (!keeps_pid || process->jit->runs_generated_code)
         jit_files_watch_map(process);
     if (!keeps_pid)
         jit_files_clear_up(process, sampler->setup.runtimes);
-    ARRAY_FOREACH(process->jit->files, const struct jit_file, file)
-        sampler->setup.name_generated(&sampler->naming, process, file);
+    name_generated_code(sampler, process);
     g_clear_pointer(&process->jit, jit_files_free);
     g_hash_table_remove(sampler->processes, GUINT_TO_POINTER(process->pid));
 }

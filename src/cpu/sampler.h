@@ -20,8 +20,8 @@ struct sampler_setup {
     struct sampling_request request;
     struct journal *journal;
     struct runtimes *runtimes;
-    /* For each file of a process that has ended. */
-    void (*name_generated)(struct naming *naming, const struct cpu_process *process, const struct jit_file *file);
+    /* For each file of a process that has ended. Gives the time of an undamaged dump's last function, or else 0. */
+    uint64_t (*name_generated)(struct naming *naming, const struct cpu_process *process, const struct jit_file *file);
     /* For each module on a stack, when the run has ended. */
     void (*name_compiled)(struct naming *naming, const struct cpu_module *module);
 };

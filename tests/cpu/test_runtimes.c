@@ -31,6 +31,7 @@ TEST(node_is_named_with_no_options_and_leaves_nothing) {
     assert_hot_is_named();
     assert_string_equal(shell_ok("ls -A . sub").out, ".:\nhot.js\nkerntap.ktap\nsub\n\nsub:\n");
     assert_false(remove_map_of(pid));
+    assert_string_equal(text_at(shell_json("kerntap code kerntap.ktap --format json"), "/objects/0/kind"), "jitdump");
     assert_contains(shell_ok("kerntap annotate -k '*hot '").out, "hot.js:1  function hot");
 }
 
