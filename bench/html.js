@@ -29,7 +29,7 @@ async function visit(address) {
     await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
   };
   const seconds = [
-    await secondsOf(() => page.goto(address).then(() => painted("#kernels td"))),
+    await secondsOf(() => page.goto(address, { waitUntil: "commit" }).then(() => painted("#kernels td"))),
     await secondsOf(() => page.keyboard.press("3").then(() => painted(".ruler span"))),
     await secondsOf(() => page.press("canvas", "s").then(() => painted(".ruler span"))),
   ];

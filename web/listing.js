@@ -5,6 +5,7 @@ import * as format from "web/format.js";
 import { bar } from "web/shares.js";
 import { Table, numberColumn } from "web/table.js";
 
+const SHOWN_INSTRUCTIONS = 200;
 export const HOW_TO_ANNOTATE =
   "Measurements of single instructions come from `record --pc-sampling` on NVIDIA, " +
   "`record --thread-trace` on AMD, and `record --cpu on` for JIT-compiled CPU code.";
@@ -94,42 +95,52 @@ function sourceTable(listing) {
   ).element;
 }
 
+/** @param {Listing} listing */
+const seenInstructions = ({ instructions, cost }) =>
+  instructions.filter((row) => Number(row.count) > 0 || Number(row[cost]) > 0);
+
 /**
  * @param {Listing} listing
- * @param {boolean} isAll
+ * @param {string} mode "Seen", "All" or "Costliest"
  */
-function instructionTable(listing, isAll) {
+function instructionTable(listing, mode) {
   const sources = new Map(listing.lines.map((line) => [`${line.file}:${line.line}`, line.source]));
-  const rows = listing.instructions.filter((row) => isAll || Number(row.count) > 0 || Number(row[listing.cost]) > 0);
+  const rows = mode === "All" ? listing.instructions : seenInstructions(listing);
   const places = new Map(rows.map((row, i) => [row, i]));
-  return new Table(
-    /** @type {import("web/table.js").Column<Instruction>[]} */ ([
-      ...measuredColumns(listing, rows),
-      {
-        heading: "Address",
-        kind: "text",
-        key: (row) => places.get(row),
-        show: (row) => h("code", { class: "muted", title: row.function }, row.address),
+  /** @type {import("web/table.js").Column<Instruction>[]} */
+  const columns = [
+    ...measuredColumns(listing, rows),
+    {
+      heading: "Address",
+      kind: "text",
+      key: (row) => places.get(row),
+      show: (row) => h("code", { class: "muted", title: row.function }, row.address),
+    },
+    { heading: "Instruction", kind: listing.lines.length ? "text" : "name", show: (row) => h("code", {}, row.text) },
+    {
+      heading: "Source",
+      kind: "name",
+      key: placeOf,
+      show: (row) => {
+        const source = sources.get(`${row.file}:${row.line}`)?.trim();
+        return h("span", { class: "muted", title: source }, placeOf(row), " ", h("code", {}, source));
       },
-      { heading: "Instruction", kind: listing.lines.length ? "text" : "name", show: (row) => h("code", {}, row.text) },
-      {
-        heading: "Source",
-        kind: "name",
-        key: placeOf,
-        show: (row) => {
-          const source = sources.get(`${row.file}:${row.line}`)?.trim();
-          return h("span", { class: "muted", title: source }, placeOf(row), " ", h("code", {}, source));
-        },
-      },
-    ]),
-    rows,
-    { limit: 200, decorate: (element, row) => element.classList.toggle("costly", Boolean(row.costly)) },
-  ).element;
+    },
+  ];
+  const table = new Table(columns, rows, {
+    limit: SHOWN_INSTRUCTIONS,
+    decorate: (element, row) => element.classList.toggle("costly", Boolean(row.costly)),
+  });
+  if (mode === "Costliest") table.sort(0);
+  return table.element;
 }
 
 /** @param {Listing} listing */
 export function listingView(listing) {
   const instructions = h("div");
+  // In program order, a long listing's costly instructions may lie past the rows that are shown.
+  const modes =
+    seenInstructions(listing).length > SHOWN_INSTRUCTIONS ? ["Costliest", "Seen", "All"] : ["Seen", "Costliest", "All"];
   const factTexts = Object.entries(listing.facts).map(
     ([label, value]) => `${format.count(value)} ${label.replace("(s)", value === 1 ? "" : "s")}`,
   );
@@ -147,11 +158,8 @@ export function listingView(listing) {
         h("h4", {}, "Instructions"),
         choice(
           "Instructions to show",
-          [
-            ["seen", "Seen"],
-            ["all", "All"],
-          ],
-          (key) => fill(instructions, instructionTable(listing, key === "all")),
+          modes.map((mode) => [mode, mode]),
+          (mode) => fill(instructions, instructionTable(listing, mode)),
         ),
       ),
       instructions,

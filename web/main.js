@@ -127,7 +127,9 @@ async function start() {
   await route(page);
 }
 
-start().catch((error) => {
-  fill(main, empty("This report cannot be shown", "The file may be damaged, or the browser too old.", String(error)));
-  throw error;
-});
+addEventListener("unhandledrejection", ({ reason }) =>
+  main.prepend(
+    empty("This report cannot be shown in full", "The file may be cut short, or the browser too old.", String(reason)),
+  ),
+);
+start();

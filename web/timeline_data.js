@@ -185,6 +185,7 @@ function readRows({ timeline, report }, numbers) {
  * @returns {Promise<{rows: Row[], styles: Style[]}>}
  */
 export async function loadTimeline(page) {
+  if (document.readyState === "loading") await new Promise((done) => addEventListener("DOMContentLoaded", done));
   const rows = readRows(page, new Numbers(await unpack("timeline-data")));
   const { labels } = page.timeline;
   const styles = labels.map((own) => {

@@ -13,10 +13,10 @@ struct sampling {
     bool has_other_sets;               /* samples of another set of metrics were left out */
     struct attribution_doubts doubts;  /* once solved */
     GPtrArray *listed;                 /* struct metric, in the order of a sample's values */
+    GPtrArray *parts;                  /* the samplers that have those metrics */
     /* Private. */
     const struct catalog *catalog;
     const struct device *device;
-    GPtrArray *parts;   /* the samplers that have those metrics */
     GPtrArray *metrics; /* struct metric, in attribution's order */
     struct attribution *attribution;
     struct estimate *cell_estimates; /* in place of the attribution, once condensed */

@@ -70,11 +70,14 @@ static void step_finish(struct step *step, struct series *series, const struct d
 
 /* The longest that a step may be, or 0 when each sample can have its own. Any two steps then span more than that. */
 static uint64_t choose_step_ns(const struct profile *profile, const struct sampling *sampling, uint64_t max_steps) {
-    CLEANUP(sample_reader_free) struct sample_reader reader = sample_reader_open(sampling, profile->range);
-    uint64_t count = 0, first_ns = 0, last_ns = 0;
-    for (const struct sample_row *row; (row = sample_reader_next(&reader)); last_ns = row->start_ns + row->duration_ns)
-        first_ns = count++ ? first_ns : row->start_ns;
-    return count > max_steps ? (last_ns - first_ns) / MAX(max_steps / 2, 1) : 0;
+    if (merge_row_count(sampling->parts, &sample_table, profile->range) <= max_steps)
+        return 0;
+    uint64_t first_ns = UINT64_MAX, last_ns = 0;
+    POINTERS_FOREACH(sampling->parts, const struct part, part) {
+        first_ns = MIN(first_ns, MAX(part->first_ns, profile->range.from_ns));
+        last_ns = MAX(last_ns, MIN(part->last_ns, profile->range.to_ns));
+    }
+    return (last_ns - MIN(first_ns, last_ns)) / MAX(max_steps / 2, 1);
 }
 
 struct series *series_new(const struct profile *profile, const struct device *device, uint64_t max_steps) {

@@ -7,7 +7,7 @@
 
 #include <zlib.h>
 
-#define ASSETS_MARK "<!-- assets -->"
+#define DATA_MARK "<!-- data -->" /* web/page.html has two */
 
 enum {
     MAX_KERNELS = 2000,
@@ -100,12 +100,13 @@ static bool write_html(struct report *report, FILE *stream, GError **error) {
     const char *text = json_text(page);
     g_autoptr(GBytes) data = html_compress(text, strlen(text));
 
-    const char *frame = web_assets[0].text, *mark = strstr(frame, ASSETS_MARK);
-    fwrite(frame, 1, mark - frame, stream);
+    g_auto(GStrv) frame = g_strsplit(web_assets[0].text, DATA_MARK, 3);
+    fputs(frame[0], stream);
     print_assets(stream);
     print_data("page-data", data, stream);
+    fputs(frame[1], stream);
     print_data("timeline-data", numbers, stream);
-    fputs(mark + strlen(ASSETS_MARK), stream);
+    fputs(frame[2], stream);
     return true;
 }
 

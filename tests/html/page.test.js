@@ -47,6 +47,7 @@ async function show(name) {
 /** @param {string} address */
 async function open(address, name = "Overview") {
   await page.goto(address);
+  await page.waitForSelector(".card");
   return show(name);
 }
 
@@ -303,6 +304,8 @@ await check("a real thread trace shows its instructions", async (context) => {
   kerntap("import", capture, "-o", "plus.ktap");
   await open(report("plus.ktap"), "Code");
   assert.match((await view.locator(".costly").allInnerTexts()).join(), /%\s+1\s+1,081\s+1,080\s+0\s+0x1638/);
+  await view.getByRole("button", { name: "Costliest" }).click();
+  assert.match(await view.locator("tbody tr").first().innerText(), /1,700.*0x1618/);
 });
 
 await check("a listing shows source lines and stall reasons", async () => {
@@ -337,6 +340,15 @@ await check("a listing shows source lines and stall reasons", async () => {
   );
   await view.getByRole("button", { name: "All" }).click();
   assert.match(await view.innerText(), /NOP/);
+});
+
+await check("a page that was cut short keeps its overview, and says so", async () => {
+  const address = report(synthesize("training"));
+  truncateSync(new URL(address), statSync(new URL(address)).size - 2000);
+  assert.match(await open(address), /^Findings/);
+  await press("3");
+  await page.getByText("The file may be cut short").waitFor();
+  faults.length = 0;
 });
 
 await check("a long run is joined, loses no time, and names the options for more detail", async () => {
