@@ -36,7 +36,7 @@ def bytes_per_launch(tool: str, name: str, launches: int) -> str:
     if tool == "torch.profiler":
         events = json.loads(Path(f"{name}.json").read_text())["traceEvents"]
         return f"{size_bytes(f'{name}.json') / sum(event.get('cat') == 'kernel' for event in events):.0f}"
-    size = size_bytes(f"{name}.ktap/*.ktj") + size_bytes(f"{name}.nsys-rep")
+    size = size_bytes(f"{name}.ktap/*.ktj") + (size_bytes(f"{name}.nsys-rep") or size_bytes(f"{name}.qdstrm"))
     return f"{size / launches:.0f}" if size else "-"
 
 

@@ -20,7 +20,7 @@ void calls_add(const struct call *call);
 bool calls_find(uint32_t correlation, struct call *call);
 /* How many were added, modulo 2^32. */
 uint32_t calls_count(void);
-/* The time of the oldest call that is kept, or 0 while all are. */
+/* Calls from this time on are kept; 0 while all are. */
 uint64_t calls_remembered_since_ns(void);
 
 /* For a function that has just returned. Short waits are ignored. `function` must last. */
