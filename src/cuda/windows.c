@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cuda/activity.h"
+#include "cuda/exact/exact.h"
 #include "cuda/options.h"
 #include "cuda/pc_sampling.h"
 #include "guest/guest.h"
@@ -64,6 +65,8 @@ static void switch_window(bool is_open) {
     update_tracing();
     windows.hold_count -= is_open;
     windows.is_open = is_open && !windows.has_failed;
+    if (!is_open)
+        exact_on_window_end();
     update_tracing();
     origin_set_recording(windows.is_open);
     JOURNAL_ADD(windows.journal, window, .time_ns = clock_recording_ns(), .id = windows.is_open ? windows.latest : 0);

@@ -75,9 +75,13 @@ static struct context *find_or_add_context(struct gpu *gpu, const CUpti_Callback
 }
 
 /* A launching thread may be waiting for a kernel that never ends, so this does not wait for it for long. */
+static bool try_lock(struct gpu *gpu, uint64_t patience_ns) {
+    const struct timespec deadline = clock_timespec(clock_recording_ns() + patience_ns);
+    return pthread_mutex_timedlock(&gpu->lock, &deadline) == 0;
+}
+
 static void collect_gpu(struct gpu *gpu, bool last) {
-    const struct timespec deadline = clock_timespec(clock_recording_ns() + (last ? LOCK_PATIENCE_NS : 0));
-    if (pthread_mutex_timedlock(&gpu->lock, &deadline) != 0)
+    if (!try_lock(gpu, last ? LOCK_PATIENCE_NS : 0))
         return;
     struct batch *running = batch_running_on((CUdevice)(gpu - gpus));
     if (running && !is_exiting && clock_monotonic_ns() > running->started_ns + BATCH_PATIENCE_NS)
@@ -204,6 +208,19 @@ void exact_on_context_end(CUcontext handle) {
         free(context);
     }
     pthread_mutex_unlock(&gpu->lock);
+}
+
+void exact_on_window_end(void) {
+    for (struct gpu *gpu = gpus; exact_is_on() && gpu < gpus + MAX_DEVICES; gpu++) {
+        if (!try_lock(gpu, LOCK_PATIENCE_NS))
+            continue;
+        struct batch *running = is_exiting ? NULL : batch_running_on((CUdevice)(gpu - gpus));
+        if (running) {
+            batch_finish(running);
+            stay_ahead_of_exit();
+        }
+        pthread_mutex_unlock(&gpu->lock);
+    }
 }
 
 void exact_collect(bool last) {

@@ -14,5 +14,7 @@ bool exact_is_on(void);
 bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data);
 void exact_on_exit(enum call_role role, const CUpti_CallbackData *data);
 void exact_on_context_end(CUcontext context);
+/* Ends the batches before tracing is switched: they switch it too, and must not be traced in the next window. */
+void exact_on_window_end(void);
 /* For the guest's thread. */
 void exact_collect(bool last);
