@@ -34,7 +34,7 @@ struct worker {
     struct session *session;
     int claim_fds[2];
     bool has_failed, has_warned_of_rival;
-    uint64_t started_ns, next_burst_ns, burst_end, interval_ns;
+    uint64_t started_ns, others_until_ns, next_burst_ns, burst_end, interval_ns;
     unsigned short random[3];
 };
 
@@ -43,11 +43,14 @@ void worker_answer(const struct worker_context *context, const struct socket_nam
         sendto(context->socket_fd, "", 1, MSG_DONTWAIT, (const struct sockaddr *)&sender->address, sender->size);
 }
 
-static int claim_name(const char *text) {
+/* With `nudges`, whoever has the name gets a byte. */
+static int claim_name(const char *text, bool nudges) {
     const struct socket_name name = socket_name(text);
-    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || bind(fd, (const struct sockaddr *)&name.address, name.size) == 0)
         return fd;
+    if (nudges)
+        sendto(fd, "", 1, 0, (const struct sockaddr *)&name.address, name.size);
     close(fd);
     return -1;
 }
@@ -61,16 +64,16 @@ static void release_device(struct worker *worker) {
 
 /* A GPU has one sampler at a time. The first name settles which of one recording's samplers stands for it, and the
  * second which recording gets the GPU. The kernel frees both when their holder dies. */
-static bool claim_device(struct worker *worker) {
+static bool claim_device(struct worker *worker, bool is_wanted) {
     if (worker->claim_fds[1] >= 0)
         return true;
     const struct device_uuid uuid = device_uuid(worker->device);
     const char *folder = journal_folder(worker->context->journal);
     char name[96];
     snprintf(name, sizeof name, "%s/%llx", uuid.text, (unsigned long long)hash_bytes(folder, strlen(folder)));
-    if (worker->claim_fds[0] < 0 && (worker->claim_fds[0] = claim_name(name)) < 0)
+    if (worker->claim_fds[0] < 0 && (worker->claim_fds[0] = claim_name(name, is_wanted)) < 0)
         return false;
-    worker->claim_fds[1] = claim_name(uuid.text);
+    worker->claim_fds[1] = claim_name(uuid.text, false);
     if (worker->claim_fds[1] < 0 && !worker->has_warned_of_rival) {
         journal_notice(worker->context->journal,
                        "Counters were not sampled on GPU %d while another kerntap recording "
@@ -79,6 +82,13 @@ static bool claim_device(struct worker *worker) {
         worker->has_warned_of_rival = true;
     }
     return worker->claim_fds[1] >= 0;
+}
+
+/* Another rank of the recording may work while ours is idle. */
+static bool is_wanted_by_others(struct worker *worker) {
+    while (worker->claim_fds[0] >= 0 && recv(worker->claim_fds[0], &(char){0}, 1, 0) > 0)
+        worker->others_until_ns = clock_monotonic_ns() + LEASE_SAMPLING_NS;
+    return clock_monotonic_ns() < worker->others_until_ns;
 }
 
 static bool make_ready(struct worker *worker, struct problem *problem) {
@@ -122,7 +132,7 @@ static void work(struct worker *worker, bool is_leased, bool is_wanted) {
     if (worker->has_failed)
         return;
     const bool is_running = worker->session && session_is_enabled(worker->session);
-    if ((is_leased ? claim_device(worker) : is_running) && !take_turn(worker, is_wanted, &problem)) {
+    if ((is_leased ? claim_device(worker, is_wanted) : is_running) && !take_turn(worker, is_wanted, &problem)) {
         const bool is_late = worker->session && session_busy_count(worker->session);
         journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.", is_late ? "stopped" : "were not sampled",
                        worker->device, problem.text);
@@ -138,7 +148,8 @@ static void *worker_run(void *argument) {
     while (!worker->is_stopping) {
         const uint64_t now_ns = clock_monotonic_ns();
         const size_t answerable = worker->waiting_count;
-        const bool is_leased = now_ns < worker->standby_until_ns, is_wanted = now_ns < worker->sample_until_ns;
+        const bool is_leased = now_ns < worker->standby_until_ns;
+        const bool is_wanted = is_wanted_by_others(worker) || now_ns < worker->sample_until_ns;
         pthread_mutex_unlock(&worker->lock);
         work(worker, is_leased, is_wanted);
         pthread_mutex_lock(&worker->lock);
