@@ -117,6 +117,8 @@ static bool read_metrics(struct run *run, GError **error) {
     bool needs_exact = given.events || given.per_site;
     if ((given.metrics && !(metrics && *metrics)) || (given.events && !(events && *events)))
         return FAIL(error, "--metrics and --events need at least one name; `kerntap metrics` lists them");
+    if (events && g_strv_length(events) > MAX_EVENTS)
+        return FAIL(error, "--events takes at most %d names", MAX_EVENTS);
     if (!read_sets(list, &needs_exact, error) || !read_mode(needs_exact, error))
         return false;
     for (char **metric = metrics; metric && *metric; metric++)

@@ -5,11 +5,13 @@
 #include "cuda/exact/exact.h"
 #include "cuda/graphs.h"
 #include "cuda/modules.h"
+#include "cuda/options.h"
 #include "cuda/pc_sampling.h"
 #include "cuda/sampler_link.h"
 #include "cuda/vendor/device.h"
 #include "cuda/windows.h"
 #include "guest/guest.h"
+#include "guest/options.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -168,6 +170,13 @@ bool callbacks_enable(struct problem *problem) {
             !TRY_CUPTI(problem, cuptiEnableCallback, true, callbacks.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id))
             return false;
     return true;
+}
+
+void callbacks_finish(void) {
+    if (callbacks.known_devices && !(callbacks.known_devices & guest_option_number(DEVICES_OPTION, UINT64_MAX)))
+        journal_notice(callbacks.journal,
+                       "A process used none of the GPUs in --devices, so it has only times. They are "
+                       "numbered from 0, after CUDA_VISIBLE_DEVICES.");
 }
 
 uint64_t callbacks_kernel_count(void) {

@@ -34,8 +34,10 @@ static void collect(bool last) {
     origin_collect(journal, last);
     launches_collect(expected_kernels);
     graphs_forget(activity_settled_ns() - GRAPH_GRACE_NS);
-    if (last)
+    if (last) {
         windows_finish();
+        callbacks_finish();
+    }
 }
 
 static bool start_tracing(struct journal *journal, struct problem *problem) {

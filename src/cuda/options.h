@@ -8,6 +8,10 @@
 #define DEVICES_OPTION "devices" /* a mask of the program's device numbers */
 #define PC_SAMPLING_OPTION "pc-sampling"
 
+enum {
+    MAX_EVENTS = 32
+};
+
 /* Times are on CLOCK_MONOTONIC, so that all processes of a run share their windows. */
 #define WINDOW_FROM_OPTION "window-from-ns"
 #define WINDOW_TO_OPTION "window-to-ns"

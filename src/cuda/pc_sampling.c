@@ -1,6 +1,7 @@
 #include "cuda/pc_sampling.h"
 
 #include "base/clock.h"
+#include "cuda/calls.h"
 #include "cuda/options.h"
 #include "cuda/pc_tally.h"
 #include "cuda/windows.h"
@@ -202,13 +203,24 @@ void pc_sampling_on_context_end(CUcontext handle) {
     pthread_mutex_unlock(&sampling.lock);
 }
 
+/* Before an exec, sampling is ended for its last samples. The exec may fail, and the program launch more. */
+static void end_for_good(void) {
+    static uint32_t ended_at_call;
+    if (ended_at_call && ended_at_call != calls_count())
+        JOURNAL_ADD(sampling.journal, loss, .what = "PC samples", .cause = "sampling ended at an exec that failed");
+    pthread_mutex_lock(&sampling.lock);
+    ended_at_call = sampling.contexts || ended_at_call ? calls_count() : 0;
+    pthread_mutex_unlock(&sampling.lock);
+    pc_sampling_on_context_end(NULL);
+}
+
 void pc_sampling_collect(bool last) {
     const uint64_t now_ns = clock_monotonic_ns();
     if (!sampling.period || (!last && now_ns < sampling.next_drain_ns))
         return;
     sampling.next_drain_ns = now_ns + DRAIN_PERIOD_NS;
     if (last)
-        pc_sampling_on_context_end(NULL);
+        end_for_good();
     pc_sampling_drain();
     if (!last && now_ns < sampling.next_save_ns)
         return;

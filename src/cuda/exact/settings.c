@@ -1,6 +1,5 @@
 #include "cuda/exact/settings.h"
 
-#include "cuda/options.h"
 #include "cuda/vendor/plan.h"
 #include "guest/guest.h"
 #include "guest/options.h"

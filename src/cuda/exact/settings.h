@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/filter.h"
+#include "cuda/options.h"
 #include "journal/writer.h"
 
 enum {
-    MAX_EVENTS = 32,
     /* The most kernels in a batch, and so in a measured graph. */
     MAX_BATCH_KERNELS = 4096
 };
