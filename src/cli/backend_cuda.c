@@ -119,6 +119,8 @@ static bool read_metrics(struct run *run, GError **error) {
         return FAIL(error, "--metrics and --events need at least one name; `kerntap metrics` lists them");
     if (events && g_strv_length(events) > MAX_EVENTS)
         return FAIL(error, "--events takes at most %d names", MAX_EVENTS);
+    for (char **metric = metrics; metric && *metric; metric++)
+        needs_exact |= metric_set_find(*metric) && metric_set_find(*metric) != metric_sets;
     if (!read_sets(list, &needs_exact, error) || !read_mode(needs_exact, error))
         return false;
     for (char **metric = metrics; metric && *metric; metric++)
