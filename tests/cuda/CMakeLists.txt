@@ -1,0 +1,44 @@
+# The real collector and sampler, on a simulated driver and CUPTI. sim/gpu.h says how to steer those.
+if(NOT TARGET kerntap-cuda)
+  add_test(NAME cuda COMMAND sh -c "echo 'The NVIDIA tests need the headers of CUPTI'; exit 77")
+  set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+set(CMAKE_C_VISIBILITY_PRESET default)
+file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.c)
+list(FILTER sim_sources EXCLUDE REGEX "/(version|scarcity).c$")
+add_library(sim_driver SHARED ${sim_sources})
+target_link_libraries(sim_driver PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(sim_driver SYSTEM PUBLIC $<TARGET_PROPERTY:kerntap_cuda_vendor,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(sim_driver PUBLIC -Wno-deprecated-declarations)
+set_target_properties(sim_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY driver)
+
+add_library(sim_scarcity MODULE sim/scarcity.c)
+target_link_libraries(sim_scarcity PRIVATE sim_driver)
+
+add_executable(sim_program program.c)
+target_link_libraries(sim_program PRIVATE sim_driver)
+target_include_directories(sim_program SYSTEM PRIVATE ${NVTX_INCLUDE})
+target_compile_options(sim_program PRIVATE -g)
+set_target_properties(sim_program PROPERTIES OUTPUT_NAME gpu RUNTIME_OUTPUT_DIRECTORY bin)
+
+add_library(cuda_support STATIC simulated.c)
+target_link_options(cuda_support INTERFACE LINKER:-u,run_to_status) # for its constructor
+target_link_libraries(cuda_support PUBLIC test_support)
+target_include_directories(cuda_support SYSTEM PUBLIC $<TARGET_PROPERTY:sim_driver,INTERFACE_INCLUDE_DIRECTORIES>)
+add_dependencies(cuda_support kerntap kerntap-cuda sim_program sim_scarcity)
+
+# Each release, with the number that cuptiGetVersion gives for it.
+foreach(pair 11.8:18 12.6:24 12.8:26 13.0:130001)
+  string(REGEX MATCH "(([0-9]+).*):(.*)" pair ${pair})
+  set(library sim_cupti_${CMAKE_MATCH_1})
+  add_library(${library} SHARED sim/version.c)
+  target_compile_definitions(${library} PRIVATE VERSION=${CMAKE_MATCH_3})
+  target_link_libraries(${library} PRIVATE sim_driver)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME cupti SOVERSION ${CMAKE_MATCH_2}
+                                              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_MATCH_1})
+  add_dependencies(cuda_support ${library})
+endforeach()
+
+kerntap_tests(cuda_support)

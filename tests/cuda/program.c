@@ -1,0 +1,319 @@
+/* A program for the simulated driver, whose arguments say what it does. It ends by printing how many kernels ran, or
+ * exits with 3 when the driver refused something.
+ *
+ *   gpu repeat 10 { push step run first:4:20 pop } sync
+ *
+ * A kernel is NAME[:BLOCKS[:MICROSECONDS]]. `actions` lists the words. */
+#include "base/clock.h"
+#include "base/macros.h"
+#include "sim/gpu.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+enum {
+    MAX_WORDS = 256,
+    MAX_THREADS = 16,
+    EXIT_REFUSED = 3
+};
+
+/* One word with what follows it. */
+struct step {
+    const struct action *action;
+    char *text;
+    long number;
+    char **block; /* ends in NULL */
+    struct step *steps;
+    struct CUfunc_st kernel;
+    char name[128];
+};
+
+struct action {
+    const char *word;
+    enum {
+        TAKES_TEXT = 1,
+        TAKES_BLOCK = 2,
+        NEEDS_CUDA = 4
+    } form;
+    void (*perform)(struct step *step);
+    CUpti_CallbackId call;
+};
+
+static const char self[] = "/proc/self/exe";
+static _Thread_local CUcontext context;
+static _Thread_local CUstream stream;
+static _Thread_local CUgraph graph;
+static _Thread_local CUgraphExec executable;
+
+static void check(bool condition, const char *what) {
+    if (condition)
+        return;
+    fprintf(stderr, "gpu: %s failed\n", what);
+    _exit(EXIT_REFUSED);
+}
+
+static void create_context(struct step *step) {
+    check(cuInit(0) == CUDA_SUCCESS, "cuInit");
+    context = gpu_create_context(step ? (CUdevice)step->number : 0);
+}
+
+static void perform_all(struct step *steps) {
+    for (struct step *step = steps; step->action; step++) {
+        if (step->action->form & NEEDS_CUDA && !context)
+            create_context(NULL);
+        step->action->perform(step);
+    }
+}
+
+/* A kernel with no blocks is meant to be refused. */
+static void call(struct step *step) {
+    const CUresult result = gpu_call(step->action->call, step->text ? &step->kernel : NULL, stream);
+    check((result == CUDA_SUCCESS) == (!step->text || step->kernel.blocks), step->action->word);
+}
+
+static void choose_stream(struct step *step) {
+    stream = (CUstream)step->number;
+}
+
+static void reset(UNUSED struct step *step) {
+    gpu_destroy_context(context);
+    context = NULL;
+}
+
+static void repeat(struct step *step) {
+    for (long i = 0; i < step->number; i++)
+        perform_all(step->steps);
+}
+
+static void repeat_for(struct step *step) {
+    for (const uint64_t end_ns = clock_monotonic_ns() + step->number * NS_PER_MS; clock_monotonic_ns() < end_ns;)
+        perform_all(step->steps);
+}
+
+struct thread {
+    pthread_t id;
+    CUcontext context;
+    struct step *steps;
+};
+
+static struct thread threads[MAX_THREADS];
+static size_t thread_count;
+
+static void *run_thread(void *argument) {
+    const struct thread *thread = argument;
+    if ((context = thread->context))
+        cuCtxPushCurrent(context);
+    perform_all(thread->steps);
+    return NULL;
+}
+
+static void start_threads(struct step *step) {
+    for (long i = 0; i < step->number; i++) {
+        struct thread *thread = &threads[thread_count++];
+        *thread = (struct thread){.context = context, .steps = step->steps};
+        check(pthread_create(&thread->id, NULL, run_thread, thread) == 0, "a thread");
+    }
+}
+
+static void join_threads(UNUSED struct step *step) {
+    while (thread_count)
+        pthread_join(threads[--thread_count].id, NULL);
+}
+
+static void capture(struct step *step) {
+    if (graph)
+        gpu_destroy_graph(graph);
+    graph = gpu_begin_capture();
+    perform_all(step->steps);
+    check(gpu_end_capture() == CUDA_SUCCESS, "capture");
+}
+
+static void clone_graph(UNUSED struct step *step) {
+    CUgraph original = graph;
+    graph = gpu_clone_graph(original);
+    gpu_destroy_graph(original);
+}
+
+static void nest_graph(struct step *step) {
+    graph = gpu_nest_graph(graph, step->action->call);
+}
+
+static void instantiate(UNUSED struct step *step) {
+    if (executable)
+        gpu_destroy_executable(executable);
+    executable = gpu_instantiate(graph);
+}
+
+static void update(UNUSED struct step *step) {
+    gpu_update_graph(executable, graph);
+}
+
+static void launch_graph(struct step *step) {
+    check(gpu_launch_graph(step->action->call, executable) == CUDA_SUCCESS, "a graph's launch");
+}
+
+static void push_range(struct step *step) {
+    nvtxRangePushA(step->text);
+}
+
+static void pop_range(UNUSED struct step *step) {
+    nvtxRangePop();
+}
+
+static void pause_for(struct step *step) {
+    usleep(step->number * 1000);
+}
+
+static void wait_for_child(pid_t child) {
+    int status;
+    check(waitpid(child, &status, 0) == child && status == 0, "a child");
+}
+
+static void fork_child(struct step *step) {
+    const pid_t child = fork();
+    if (child == 0) {
+        perform_all(step->steps);
+        exit(EXIT_SUCCESS);
+    }
+    wait_for_child(child);
+}
+
+static void spawn_child(struct step *step) {
+    pid_t child;
+    check(posix_spawn(&child, self, NULL, NULL, step->block, environ) == 0, "spawn");
+    wait_for_child(child);
+}
+
+static void exec_block(struct step *step) {
+    execv(self, step->block);
+}
+
+/* It goes on when there is no such program. */
+static void exec_listed(struct step *step) {
+    execl(step->text, step->text, NULL);
+}
+
+static void leave_at_once(struct step *step) {
+    _exit((int)step->number);
+}
+
+static void signal_self(struct step *step) {
+    raise((int)step->number);
+}
+
+static void run_shell(struct step *step) {
+    check(system(step->text) == 0, step->text);
+}
+
+static void close_descriptors(struct step *step) {
+    closefrom((int)step->number);
+}
+
+static void print_memory(UNUSED struct step *step) {
+    const struct mallinfo2 heap = mallinfo2();
+    dprintf(STDOUT_FILENO, "heap %zu\n", heap.uordblks + heap.hblkhd);
+}
+
+static void load_library(struct step *step) {
+    check(dlopen(step->text, RTLD_NOW), step->text);
+}
+
+static void ignore_callback(UNUSED void *user, UNUSED CUpti_CallbackDomain domain, UNUSED CUpti_CallbackId id,
+                            UNUSED const void *data) {}
+
+static void subscribe(UNUSED struct step *step) {
+    CUpti_SubscriberHandle handle;
+    dprintf(STDOUT_FILENO, "subscribing gave %d\n", cuptiSubscribe(&handle, ignore_callback, NULL));
+}
+
+static void lend_buffer(uint8_t **data, size_t *size, UNUSED size_t *max_records) {
+    static uint64_t room[1 << 16];
+    *data = (uint8_t *)room;
+    *size = sizeof room;
+}
+
+static void drop_buffer(UNUSED CUcontext owner, UNUSED uint32_t stream_id, UNUSED uint8_t *data, UNUSED size_t size,
+                        UNUSED size_t valid_bytes) {}
+
+static void take_records(UNUSED struct step *step) {
+    cuptiActivityRegisterCallbacks(lend_buffer, drop_buffer);
+}
+
+#define LAUNCH(word, function)                                                                                         \
+    { word, TAKES_TEXT | NEEDS_CUDA, call, CALL(function) }
+#define PLAIN(word, function)                                                                                          \
+    { word, NEEDS_CUDA, call, CALL(function) }
+#define OTHER(word, form, perform)                                                                                     \
+    { word, form, perform, 0 }
+
+/* clang-format off */
+static const struct action actions[] = {
+    LAUNCH("run", cuLaunchKernel),                     LAUNCH("run-per-thread", cuLaunchKernel_ptsz),
+    LAUNCH("run-ex", cuLaunchKernelEx),                LAUNCH("run-ex-per-thread", cuLaunchKernelEx_ptsz),
+    LAUNCH("run-together", cuLaunchCooperativeKernel), LAUNCH("run-together-per-thread", cuLaunchCooperativeKernel_ptsz),
+    LAUNCH("run-grid", cuLaunchGrid),                  PLAIN("host-function", cuLaunchHostFunc),
+    PLAIN("copy", cuMemcpyHtoD_v2),                    PLAIN("peer-copy", cuMemcpyPeerAsync),
+    PLAIN("memset", cuMemsetD8Async),                  PLAIN("sync", cuCtxSynchronize),
+    PLAIN("start", cuProfilerStart),                   PLAIN("stop", cuProfilerStop),
+    OTHER("context", TAKES_TEXT, create_context),      OTHER("reset", NEEDS_CUDA, reset),
+    OTHER("stream", TAKES_TEXT, choose_stream),
+    OTHER("capture", TAKES_BLOCK | NEEDS_CUDA, capture), OTHER("clone", 0, clone_graph),
+    OTHER("instantiate", 0, instantiate),              OTHER("update", 0, update),
+    {"nest", 0, nest_graph, CU_GRAPH_NODE_TYPE_GRAPH}, {"condition", 0, nest_graph, CU_GRAPH_NODE_TYPE_CONDITIONAL},
+    {"graph", 0, launch_graph, CALL(cuGraphLaunch)},   {"graph-per-thread", 0, launch_graph, CALL(cuGraphLaunch_ptsz)},
+    OTHER("push", TAKES_TEXT, push_range),             OTHER("pop", 0, pop_range),
+    OTHER("repeat", TAKES_TEXT | TAKES_BLOCK, repeat), OTHER("for-ms", TAKES_TEXT | TAKES_BLOCK, repeat_for),
+    OTHER("threads", TAKES_TEXT | TAKES_BLOCK, start_threads), OTHER("join", 0, join_threads),
+    OTHER("fork", TAKES_BLOCK, fork_child),            OTHER("spawn", TAKES_BLOCK, spawn_child),
+    OTHER("exec", TAKES_BLOCK, exec_block),            OTHER("execl", TAKES_TEXT, exec_listed),
+    OTHER("_exit", TAKES_TEXT, leave_at_once),         OTHER("raise", TAKES_TEXT, signal_self),
+    OTHER("sleep-ms", TAKES_TEXT, pause_for),          OTHER("shell", TAKES_TEXT, run_shell),
+    OTHER("close-from", TAKES_TEXT, close_descriptors), OTHER("heap", 0, print_memory),
+    OTHER("load", TAKES_TEXT, load_library),           OTHER("subscribe", 0, subscribe),
+    OTHER("take-records", 0, take_records)};
+/* clang-format on */
+
+static void read_text(struct step *step, char *text) {
+    step->text = text;
+    step->number = strtol(text, NULL, 10);
+    char *rest = text + strcspn(text, ":");
+    snprintf(step->name, sizeof step->name, "%.*s", (int)(rest - text), text);
+    const unsigned blocks = *rest ? strtoul(rest + 1, &rest, 10) : 1;
+    step->kernel = (struct CUfunc_st){step->name, blocks, (*rest ? strtoul(rest + 1, NULL, 10) : 5) * NS_PER_US};
+}
+
+/* Up to the closing brace or the end. The steps last as long as the process, as a real kernel's name does. */
+static struct step *parse(char ***words) {
+    static struct step lists[MAX_WORDS / 8][MAX_WORDS / 4];
+    static char *blocks[COUNT_OF(lists)][MAX_WORDS];
+    static size_t list_count;
+    struct step *steps = lists[list_count++];
+    for (struct step *step = steps; **words && strcmp(**words, "}") != 0; step++) {
+        for (size_t i = 0; i < COUNT_OF(actions); i++)
+            if (strcmp(actions[i].word, **words) == 0)
+                step->action = &actions[i];
+        check(step->action, *(*words)++);
+        if (step->action->form & TAKES_TEXT)
+            read_text(step, *(*words)++);
+        if (step->action->form & TAKES_BLOCK) {
+            char **first = (*words)++; /* the brace stands for the program's name */
+            step->block = blocks[list_count];
+            step->steps = parse(words);
+            memcpy(step->block, first, (size_t)((*words)++ - first) * sizeof *first);
+        }
+    }
+    return steps;
+}
+
+int main(UNUSED int count, char **words) {
+    words++;
+    perform_all(parse(&words));
+    dprintf(STDOUT_FILENO, "ran %llu kernels\n", (unsigned long long)gpu_kernel_count());
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,73 @@
+/* CUPTI's one subscriber. */
+#include "sim.h"
+
+#include <errno.h>
+
+#define NAME(name) [CALL(name)] = #name
+#define NAMES(name) NAME(name), NAME(name##_ptsz)
+static const char *const call_names[CALL(SIZE)] = {
+    NAMES(cuLaunchKernel),     NAMES(cuLaunchKernelEx),       NAMES(cuLaunchCooperativeKernel),
+    NAME(cuLaunchGrid),        NAMES(cuLaunchHostFunc),       NAMES(cuGraphLaunch),
+    NAME(cuMemcpyHtoD_v2),     NAME(cuMemcpyPeerAsync),       NAME(cuMemsetD8Async),
+    NAME(cuCtxSynchronize),    NAME(cuProfilerStart),         NAME(cuProfilerStop),
+    NAME(cuStreamEndCapture),  NAME(cuStreamBeginCapture_v2), NAME(cuGraphInstantiateWithFlags),
+    NAME(cuGraphExecUpdate_v2)};
+
+static _Atomic(CUpti_CallbackFunc) subscriber;
+static _Atomic bool is_enabled[CUPTI_CB_DOMAIN_SIZE][CALL(SIZE)];
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, UNUSED void *data) {
+    MAY_FAIL;
+    if (!atomic_compare_exchange_strong(&subscriber, &(CUpti_CallbackFunc){0}, callback))
+        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    *handle = (void *)&subscriber;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    MAY_FAIL;
+    if (handle != (void *)&subscriber || id >= CALL(SIZE))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    is_enabled[domain][id] = enable;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(UNUSED CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    if (id >= CALL(SIZE) || !call_names[id])
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    MAY_FAIL;
+    *name = call_names[id];
+    return CUPTI_SUCCESS;
+}
+
+static void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    CUcontext context = context_current();
+    errno = EDOM;
+    if (is_enabled[domain][id])
+        subscriber(NULL, domain, id, data);
+    sim_require(errno == EDOM && context == context_current(), "a callback leaves errno and the context as they were");
+}
+
+void call_enter(struct call_frame *frame, CUpti_CallbackId id, const void *arguments, CUfunction kernel) {
+    static _Atomic uint32_t last_correlation;
+    CUcontext context = context_current();
+    *frame = (struct call_frame){id,
+                                 {CUPTI_API_ENTER, call_names[id], arguments, NULL, kernel ? kernel->name : NULL,
+                                  context, context->id, &frame->scratch,
+                                  atomic_fetch_add_explicit(&last_correlation, 1, memory_order_relaxed) + 1},
+                                 .scratch = NEVER};
+    notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &frame->data);
+}
+
+CUresult call_leave(struct call_frame *frame, CUresult result) {
+    CUpti_CallbackData data = frame->data;
+    data.callbackSite = CUPTI_API_EXIT;
+    data.functionReturnValue = &result;
+    notify(CUPTI_CB_DOMAIN_DRIVER_API, frame->id, &data);
+    return result;
+}
+
+void announce_resource(CUpti_CallbackId event, CUcontext context, void *descriptor) {
+    notify(CUPTI_CB_DOMAIN_RESOURCE, event, &(CUpti_ResourceData){context, .resourceDescriptor = descriptor});
+}

@@ -1,0 +1,55 @@
+/* What a program can ask of the simulated driver. Each call goes through CUPTI's callbacks under the id of the real
+ * function that it stands for. Any thread may call; each has its own current context.
+ *
+ * The simulation reads these variables:
+ *   SIM_MACHINE   the file in which processes share the GPUs; it is made when missing
+ *   SIM_GPUS      how many there are (1), of which CUDA_VISIBLE_DEVICES chooses by number
+ *   SIM_CHIP      GH100, GA100 or GV100 (GH100)
+ *   SIM_DRIVER    the driver's CUDA version (13000)
+ *   SIM_OBSTACLE  why counters do not work: architecture, sli, vgpu, confidential, cmp, wsl, unknown; or silence, for
+ * no samples; or memory, for no room to replay SIM_FAIL      FUNCTION:N[+][:CODE|stall|crash] fails that function's Nth
+ * call in each process, or all from then on SIM_CALLS     a file that gets FUNCTION:N for the first call from each
+ * place */
+#pragma once
+
+#include "cuda/vendor/api.h"
+
+#define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
+
+/* A kernel's counters follow from its blocks. The names `hung`, `no_times` and `reversed_times` do as they say. */
+struct CUfunc_st {
+    const char *name;
+    unsigned blocks;
+    uint64_t duration_ns;
+};
+
+enum {
+    SIM_SMS = 4,
+    SIM_BLOCK_THREADS = 128,
+    SIM_REGISTERS = 32,
+    SIM_STATIC_SHARED_BYTES = 256,
+    SIM_DYNAMIC_SHARED_BYTES = 1024,
+    SIM_COPY_BYTES = 4096,
+    SIM_BLOCK_INSTRUCTIONS = 1000,
+    SIM_BLOCK_READ_BYTES = 1 << 20,
+    SIM_BLOCK_FMAS = 3200
+};
+
+CUcontext gpu_create_context(CUdevice device);
+void gpu_destroy_context(CUcontext context);
+/* The kernel must last. A call that launches nothing, such as cuProfilerStart, takes NULL. */
+CUresult gpu_call(CUpti_CallbackId call, CUfunction kernel, CUstream stream);
+/* The kernels that this process has run, not counting replay. */
+uint64_t gpu_kernel_count(void);
+
+/* Until the end, this thread's launches become nodes. */
+CUgraph gpu_begin_capture(void);
+CUresult gpu_end_capture(void);
+CUgraph gpu_clone_graph(CUgraph graph);
+/* A new graph whose one node is a child graph, or a conditional one. */
+CUgraph gpu_nest_graph(CUgraph child, CUgraphNodeType type);
+CUgraphExec gpu_instantiate(CUgraph graph);
+void gpu_update_graph(CUgraphExec executable, CUgraph graph);
+CUresult gpu_launch_graph(CUpti_CallbackId call, CUgraphExec executable);
+void gpu_destroy_graph(CUgraph graph);
+void gpu_destroy_executable(CUgraphExec executable);

@@ -1,0 +1,42 @@
+#include "simulated.h"
+
+#define PC RECORD "--pc-sampling "
+
+static double samples_of(const char *kernel) {
+    return number_at(shell_json("kerntap annotate -k %s --format json", kernel), "/kernels/0/instructions/0/count");
+}
+
+TEST(samples_add_up_over_contexts_with_their_cubin) {
+    const struct result result =
+        whole(run(PC "gpu repeat 10 { run first:3 } reset repeat 10 { run first:3 run second:5 }"));
+    assert_int_equal(samples_of("first"), 60);
+    assert_int_equal(samples_of("second"), 50);
+    assert_contains(shell_ok("kerntap annotate -k first --format json").out, "long_scoreboard");
+    assert_text(shell_ok("cat kerntap.ktap/objects/*").out, "a simulated cubin");
+    assert_contains(result.err, "Counters were not sampled, because PC sampling");
+}
+
+TEST(samples_are_saved_however_the_program_goes_on) {
+    whole(run(PC "gpu run first:3 _exit 0"));
+    assert_int_equal(samples_of("first"), 3);
+    whole(run(PC "gpu run first:3 fork { } run first:3 execl /missing execl /bin/true"));
+    assert_int_equal(samples_of("first"), 6);
+    assert_contains(run(PC "gpu run first execl /missing run first").err, "sampling ended at an exec that failed");
+}
+
+TEST(only_samples_inside_windows_count) {
+    whole(run(PC "--capture-range cudaProfilerApi gpu repeat 9 { run first } start repeat 5 { run first } stop "
+                 "repeat 9 { run first }"));
+    assert_int_equal(samples_of("first"), 5);
+}
+
+TEST(dropped_samples_are_counted) {
+    json_object *report = run(PC "gpu repeat 20000 { run first:1:0 }").report;
+    assert_true(lost_count(report, "PC samples") > 0);
+    assert_int_equal(samples_of("first") + lost_count(report, "PC samples"), 20000);
+}
+
+TEST(the_shortest_and_longest_intervals_are_periods_that_cupti_takes) {
+    assert_lacks(run(PC "--interval 10us gpu run first").err, "no PC sampling");
+    assert_lacks(run(PC "--interval 1s gpu run first").err, "no PC sampling");
+}
