@@ -139,9 +139,8 @@ static struct gap_cause find_cause(struct gaps *gaps, const struct launch *next,
         return cause;
     }
     struct cpu_history *history = history_of(gaps, next->part);
-    const struct wait_row *wait = history->next_wait || history->wait_count ? find_wait(gaps, history, gap, row) : NULL;
-    if (history->next_range || history->recent_ranges->len)
-        cause.during = find_range(history, gap, row->thread);
+    const struct wait_row *wait = find_wait(gaps, history, gap, row);
+    cause.during = find_range(history, gap, row->thread);
     if (wait) {
         cause.kind = GAP_WAIT;
         cause.wait_call = wait->call;
@@ -151,36 +150,31 @@ static struct gap_cause find_cause(struct gaps *gaps, const struct launch *next,
     return cause;
 }
 
-static uint32_t index_of_cause(struct gaps *gaps, struct gap_cause cause) {
+static struct gap_total *total_of(struct gaps *gaps, struct gap_cause cause) {
+    if (cause.kind == GAP_QUEUED)
+        return &gaps->queued;
     if (gaps->causes.count >= MAX_CAUSES && !intern_find(&gaps->causes, &cause, sizeof cause))
         cause = (struct gap_cause){cause.part, cause.kind, .wait_call = cause.wait_call};
     const uint32_t index = index_of_key(&gaps->causes, &cause, sizeof cause, NULL);
     if (index == gaps->totals->len)
         g_array_set_size(gaps->totals, index + 1);
-    return index;
+    struct gap_total *total = &g_array_index(gaps->totals, struct gap_total, index);
+    const struct cpu_history *history = gaps->histories[cause.part->index];
+    const bool is_quiet =
+        !history->next_wait && !history->wait_count && !history->next_range && !history->recent_ranges->len;
+    gaps->last_cause = cause;
+    gaps->last_total = is_quiet && !cause.during && !cause.next_stack ? total : NULL;
+    return total;
 }
 
-/* By members, which stay in registers. */
-static bool is_same_cause(const struct gap_cause *a, const struct gap_cause *b) {
-    return a->part == b->part && a->kind == b->kind && a->wait_call == b->wait_call && a->wait_range == b->wait_range &&
-           a->wait_stack == b->wait_stack && a->during == b->during && a->next_range == b->next_range &&
-           a->next_stack == b->next_stack && a->next_kernel == b->next_kernel;
-}
-
-static struct gap_total *total_of(struct gaps *gaps, struct gap_cause cause) {
-    if (cause.kind == GAP_QUEUED)
-        return &gaps->queued;
-    if (!is_same_cause(&cause, &gaps->last_cause)) {
-        gaps->last_cause = cause;
-        gaps->last_index = index_of_cause(gaps, cause);
-    }
-    return &g_array_index(gaps->totals, struct gap_total, gaps->last_index);
-}
-
-void gaps_add(struct gaps *gaps, const struct launch *next, uint64_t start_ns, uint64_t duration_ns) {
-    const struct gap_cause cause = find_cause(gaps, next, (struct time_range){start_ns, start_ns + duration_ns});
-    struct gap_total *total = total_of(gaps, cause);
+static void count_gap(struct gap_total *total, uint64_t duration_ns) {
     *total = (struct gap_total){total->count + 1, total->total_ns + duration_ns, MAX(total->longest_ns, duration_ns)};
+}
+
+G_GNUC_NO_INLINE static void add_with_cause(struct gaps *gaps, const struct launch *next, uint64_t start_ns,
+                                            uint64_t duration_ns) {
+    const struct gap_cause cause = find_cause(gaps, next, (struct time_range){start_ns, start_ns + duration_ns});
+    count_gap(total_of(gaps, cause), duration_ns);
     size_t rank = LONGEST_GAPS;
     while (rank && gaps->longest[rank - 1].duration_ns < duration_ns)
         rank--;
@@ -188,4 +182,18 @@ void gaps_add(struct gaps *gaps, const struct launch *next, uint64_t start_ns, u
         memmove(&gaps->longest[rank + 1], &gaps->longest[rank], (LONGEST_GAPS - rank - 1) * sizeof *gaps->longest);
         gaps->longest[rank] = (struct gap){start_ns, duration_ns, next->device, next->shape->kernel, cause};
     }
+}
+
+/* There is a gap before nearly every launch, and the row alone gives the cause of most. */
+void gaps_add(struct gaps *gaps, const struct launch *next, uint64_t start_ns, uint64_t duration_ns) {
+    const struct launch_row *row = next->row;
+    const struct gap_cause *last = &gaps->last_cause;
+    const bool is_short = duration_ns <= gaps->longest[LONGEST_GAPS - 1].duration_ns;
+    if (is_short && row->call_ns && row->call_ns <= start_ns)
+        count_gap(&gaps->queued, duration_ns);
+    else if (is_short && gaps->last_total && last->part == next->part && !row->stack &&
+             last->next_range == row->range && last->kind == (row->call_ns ? GAP_LATE : GAP_UNKNOWN))
+        count_gap(gaps->last_total, duration_ns);
+    else
+        add_with_cause(gaps, next, start_ns, duration_ns);
 }

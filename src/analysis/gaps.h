@@ -47,8 +47,8 @@ struct gaps {
     struct cpu_history **histories; /* by part index */
     unsigned part_count;
     GStringChunk *calls;
-    struct gap_cause last_cause; /* most gaps have the cause of the one before */
-    uint32_t last_index;
+    struct gap_cause last_cause;
+    struct gap_total *last_total; /* its total, when no wait or range is left to change the next one; or NULL */
 };
 
 struct gaps *gaps_new(const struct recording *recording);

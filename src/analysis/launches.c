@@ -27,6 +27,8 @@ struct feed {
 struct launches {
     const struct catalog *catalog;
     struct merge *merge;
+    const struct launch_row *next, *end; /* of the rows taken from the merge */
+    GArray shapes;                       /* a view of their part's bindings */
     uint64_t from_ns, skipped;
     struct feed measurements, events;
     GHashTable *calls; /* a set of struct call; NULL when nothing was measured */
@@ -159,11 +161,24 @@ void launches_free(struct launches *launches) {
     g_free(launches);
 }
 
+static const struct launch_row *next_row(struct launches *launches) {
+    if (launches->next == launches->end) {
+        const struct merged_rows rows = merge_next_rows(launches->merge);
+        if (!rows.first)
+            return NULL;
+        launches->next = rows.first;
+        launches->end = rows.end;
+        launches->current.part = rows.part;
+        launches->shapes = *launches->catalog->parts[rows.part->index].shapes;
+    }
+    return launches->next++;
+}
+
 const struct launch *launches_next(struct launches *launches) {
     struct launch *launch = &launches->current;
-    for (const struct launch_row *row; (row = merge_next(launches->merge, &launch->part));) {
+    for (const struct launch_row *row; (row = next_row(launches));) {
         const bool is_wanted = row->start_ns >= launches->from_ns;
-        launch->binding = bindings_find(launches->catalog->parts[launch->part->index].shapes, row->shape);
+        launch->binding = bindings_find(&launches->shapes, row->shape);
         if (!launch->binding) {
             launches->skipped += is_wanted;
             continue;

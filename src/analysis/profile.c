@@ -23,7 +23,8 @@ struct cell_key {
 /* One process during the pass. */
 struct process_state {
     unsigned detail;
-    struct cell **last_cells; /* by place in its shape bindings */
+    const struct binding *shapes;
+    struct cell **last_cells; /* by place in those */
     GHashTable *streams;      /* stream to its last struct kernel, apart from the current stream's */
     uint64_t stream;
     const struct kernel *previous;
@@ -40,6 +41,7 @@ struct builder {
     GPtrArray **samplers;            /* by device index: struct part */
     struct intern keys;              /* of the cells from first_cell on */
     unsigned first_cell;
+    bool needs_paces;
 };
 
 /* Parts that are joined by sharing devices, with those devices. */
@@ -106,8 +108,7 @@ static struct cell *cell_of(struct builder *builder, struct process_state *proce
     const struct kernel *previous = graph_node ? NULL : before;
     const uint64_t range = process->detail & DETAIL_RANGES ? row->range : 0;
     const uint64_t stack = process->detail & DETAIL_STACKS ? row->stack : 0;
-    const GArray *shapes = builder->profile->catalog->parts[launch->part->index].shapes;
-    struct cell **last = &process->last_cells[launch->binding - &g_array_index(shapes, struct binding, 0)];
+    struct cell **last = &process->last_cells[launch->binding - process->shapes];
     if (!*last || (*last)->previous != previous || (*last)->graph_node != graph_node || (*last)->range != range ||
         (*last)->stack != stack)
         *last = find_cell(builder, (struct cell){launch->shape, launch->device, launch->part, previous, graph_node,
@@ -183,7 +184,7 @@ static void add_launch(struct builder *builder, const struct launch *launch) {
     durations_add(launch_is_serialised(launch) ? &cell->serialised_times : &cell->times, launch->row->duration_ns);
     cell->size_bytes += launch->row->size_bytes;
     add_activity(builder, activity, launch);
-    if (launch->shape->kernel->kind == KIND_KERNEL)
+    if (builder->needs_paces && launch->shape->kernel->kind == KIND_KERNEL)
         pace_add(&builder->profile->paces[launch->part->index], launch);
     if (activity->sampling)
         add_span(activity->sampling, launch, cell);
@@ -202,6 +203,7 @@ static void begin_cluster(struct builder *builder, const struct cluster *cluster
         const struct part_bindings *bindings = &profile->catalog->parts[part->index];
         builder->processes[part->index] =
             (struct process_state){.detail = builder->detail | (bindings->metrics->len ? DETAIL_SITES : 0),
+                                   .shapes = (const struct binding *)(void *)bindings->shapes->data,
                                    .last_cells = g_new0(struct cell *, bindings->shapes->len),
                                    .streams = g_hash_table_new(NULL, NULL)};
     }
@@ -296,6 +298,13 @@ static void list_sampler(struct builder *builder, struct part *part) {
     }
 }
 
+static bool may_have_peers(const struct recording *recording) {
+    unsigned count = 0;
+    POINTERS_FOREACH(recording->parts, const struct part, part)
+        count += part_row_count(part, &launch_table) ? 1 + (part->process.rank_count > 1) : 0;
+    return count > 1;
+}
+
 static void add_up(struct profile *profile) {
     POINTERS_FOREACH(profile->cells, const struct cell, cell) {
         const bool is_kernel = cell->shape->kernel->kind == KIND_KERNEL;
@@ -329,6 +338,7 @@ struct profile *profile_new(struct recording *recording, struct time_range range
         else
             profile->coverage[part->index] = coverage_of(part, range);
     }
+    builder.needs_paces = may_have_peers(recording);
     read_clusters(&builder);
     for (unsigned i = 0; i < device_count; i++)
         g_clear_pointer(&samplers[i], g_ptr_array_unref);

@@ -60,7 +60,7 @@ struct profile {
     GPtrArray *cells;          /* struct cell */
     struct activity *activity; /* by device index */
     struct coverage *coverage; /* by part index */
-    struct pace *paces;        /* by part index */
+    struct pace *paces;        /* by part index; empty for a lone process */
     struct ranks *ranks;
     struct gaps *gaps;             /* with DETAIL_GAPS */
     uint64_t kernel_count;         /* launches of kernels */

@@ -35,8 +35,20 @@ double cursor_double(struct cursor *cursor);
 const char *cursor_string(struct cursor *cursor);
 
 /* An unsigned LEB128 number. Inline, so that a decoding loop keeps its cursor in registers. */
-static inline uint64_t cursor_varint(struct cursor *cursor) {
+__attribute__((always_inline)) static inline uint64_t cursor_varint(struct cursor *cursor) {
     const size_t remaining = cursor_remaining(cursor);
+    if (remaining >= 3) { /* nearly all numbers are this short */
+        const uint8_t *bytes = cursor->data + cursor->offset;
+        if (bytes[0] < 0x80) {
+            cursor->offset++;
+            return bytes[0];
+        }
+        const uint32_t has_third = bytes[1] >> 7, third = bytes[2] & -has_third;
+        if (third < 0x80) {
+            cursor->offset += 2 + has_third;
+            return (bytes[0] & 0x7fU) | (bytes[1] & 0x7fU) << 7 | third << 14;
+        }
+    }
     uint64_t value = 0;
     for (size_t i = 0; i < remaining && i < 10; i++) {
         const uint8_t byte = cursor->data[cursor->offset + i];

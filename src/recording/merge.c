@@ -4,8 +4,6 @@
 
 /* Past this, further chunks wait for open ones to finish, and rows come out of order rather than fill the memory. */
 #define MAX_OPEN_BYTES ((size_t)512 << 20)
-/* A decoded chunk outgrows the nearest caches. */
-#define PREFETCH_BYTES 1024
 
 struct source {
     struct part *part;
@@ -157,23 +155,34 @@ static void settle(struct merge *merge) {
     merge->quiet_until_ns = MIN(unopened_ns, MIN(heap_time_ns(merge, 1), heap_time_ns(merge, 2)));
 }
 
-const void *merge_next(struct merge *merge, struct part **part) {
+static inline struct merged_rows take_rows(struct merge *merge, bool takes_many) {
     if (heap_time_ns(merge, 0) >= merge->quiet_until_ns)
         settle(merge);
     if (!merge->heap->len)
-        return NULL;
+        return (struct merged_rows){0};
     struct run *run = merge->heap->pdata[0];
-    const void *row = run->chunk.next;
-    __builtin_prefetch(run->chunk.next + PREFETCH_BYTES);
-    __builtin_prefetch(run->chunk.next + PREFETCH_BYTES + 64);
-    if (part)
-        *part = run->part;
-    run->chunk.next += merge->table->row_size;
+    const uint8_t *first = run->chunk.next;
+    const size_t stride = merge->table->row_size;
+    if (takes_many && row_time_ns(run->chunk.end - stride) < merge->quiet_until_ns)
+        run->chunk.next = run->chunk.end;
+    else
+        run->chunk.next += stride;
     if (run->chunk.next == run->chunk.end) {
         run_free(merge->spare);
         merge->spare = g_ptr_array_remove_index_fast(merge->heap, 0);
         merge->open_bytes -= run_size_bytes(run);
         merge->quiet_until_ns = 0;
     }
-    return row;
+    return (struct merged_rows){first, run->chunk.next, run->part};
+}
+
+struct merged_rows merge_next_rows(struct merge *merge) {
+    return take_rows(merge, true);
+}
+
+const void *merge_next(struct merge *merge, struct part **part) {
+    const struct merged_rows rows = take_rows(merge, false);
+    if (part && rows.first)
+        *part = rows.part;
+    return rows.first;
 }

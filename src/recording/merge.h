@@ -21,5 +21,13 @@ void merge_free(struct merge *merge);
 DEFINE_OWNER(merge)
 /* The next row, valid until the call after, or NULL. Its part goes to `part`, unless that is NULL. */
 const void *merge_next(struct merge *merge, struct part **part);
+
+struct merged_rows {
+    const void *first, *end;
+    struct part *part;
+};
+
+/* The same, but often many rows at once; `first` is NULL after the last. */
+struct merged_rows merge_next_rows(struct merge *merge);
 /* The rows that a merge of these parts (struct part) decodes, which is at least as many as it gives. */
 uint64_t merge_row_count(const GPtrArray *parts, const struct table *table, struct time_range range);
