@@ -178,6 +178,12 @@ static bool take_seat(const struct claim *claim, int fd, bool is_first, GError *
     return true;
 }
 
+static int take_fd(int *owner) {
+    const int fd = *owner;
+    *owner = -1;
+    return fd;
+}
+
 /* Leaves `*result` alone when the folder has changed, and must be looked at again. */
 static bool try_claim(const struct claim *claim, int *result, GError **error) {
     const int status = folder_ensure(claim->name);
@@ -197,8 +203,7 @@ static bool try_claim(const struct claim *claim, int *result, GError **error) {
         return make_way(claim, fd, error);
     if (!take_seat(claim, fd, is_new, error))
         return false;
-    *result = fd;
-    fd = -1;
+    *result = take_fd(&fd);
     return true;
 }
 

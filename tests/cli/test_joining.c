@@ -29,7 +29,7 @@ TEST(ranks_join_and_one_prints_the_summary) {
         "PMI_RANK=$i PMI_SIZE=$n",
         "FLUX_JOB_ID=f3 FLUX_TASK_RANK=$i FLUX_JOB_SIZE=$n",
         "PMIX_NAMESPACE=12 OMPI_COMM_WORLD_RANK=$i OMPI_COMM_WORLD_SIZE=$n SLURM_STEP_ID=$i",
-        TORCH " SLURM_JOB_ID=7 SLURM_PROCID=$((i / 2)) SLURM_STEP_NUM_TASKS=2",
+        (TORCH " SLURM_JOB_ID=7 SLURM_PROCID=$((i / 2)) SLURM_STEP_NUM_TASKS=2"),
     };
     for (size_t i = 0; i < G_N_ELEMENTS(launchers); i++) {
         const struct outcome outcome = launch(launchers[i], 4, "-f");
