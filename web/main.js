@@ -42,8 +42,10 @@ function faultOf({ damaged, cut_short, losses }) {
 
 /** @param {Page} page */
 function fillHeader({ run, report }) {
-  document.title = `kerntap: ${run.command}`;
-  byId("command").textContent = byId("command").title = run.command;
+  const command = run.command.replace(/(?<=^| )\/\S*\//g, ""); // without folders
+  document.title = `kerntap: ${command}`;
+  byId("command").textContent = command;
+  byId("command").title = run.command;
   const warnings = report.warnings.length ? `, ${format.counted(report.warnings.length, "warning")}` : "";
   byId("health").className = `tag ${report.complete ? (warnings ? "waste" : "good") : "bad"}`;
   byId("health").textContent = report.complete ? `Nothing lost${warnings}` : faultOf(report);

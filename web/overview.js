@@ -6,7 +6,7 @@ import { kernelTable, launchesText, totalText } from "web/kernel_table.js";
 import { bar } from "web/shares.js";
 import { Table, numberColumn, textColumn } from "web/table.js";
 
-const SHOWN_WARNINGS = 4;
+const SHOWN_WARNINGS = 2; // after the losses, which come first
 
 /**
  * @param {string} text
@@ -33,8 +33,9 @@ function findings({ report, kernelsById }) {
   );
 }
 
-/** @param {string[]} warnings */
-function warningList(warnings) {
+/** @param {KerntapReport} report */
+function warningList({ warnings, losses }) {
+  const shownCount = losses.length + SHOWN_WARNINGS;
   /** @param {string[]} lines */
   const list = (lines) =>
     h(
@@ -42,12 +43,12 @@ function warningList(warnings) {
       {},
       lines.map((line) => h("li", {}, prose(line))),
     );
-  const rest = warnings.slice(SHOWN_WARNINGS);
+  const rest = warnings.slice(shownCount);
   return h(
     "section",
     { class: "card warnings" },
     h("h2", {}, "Losses and warnings"),
-    list(warnings.slice(0, SHOWN_WARNINGS)),
+    list(warnings.slice(0, shownCount)),
     rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), list(rest)),
   );
 }
@@ -163,7 +164,7 @@ export function overview(page) {
   const hasLaunches = report.totals.launches + report.totals.copies > 0;
   return [
     page.kernels.length > 0 && findings(page),
-    report.warnings.length > 0 && warningList(report.warnings),
+    report.warnings.length > 0 && warningList(report),
     hasLaunches && tiles(page),
     page.kernels.length > 0 && kernelTable(page),
     !page.kernels.length &&

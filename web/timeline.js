@@ -406,7 +406,7 @@ export async function timelineView(page) {
       h(
         "p",
         { class: "note", id: "timeline-keys" },
-        "Scroll to zoom, and drag to move. Keys: W and S zoom, A and D move, " +
+        "Scroll to zoom, or with Shift for more rows; drag to move. Keys: W and S zoom, A and D move, " +
           "0 shows all, arrows choose a slice, F fits it, and Enter opens its kernel.",
       ),
       timeline.hint,
