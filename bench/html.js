@@ -18,20 +18,31 @@ async function secondsOf(work) {
 }
 
 /**
- * Seconds until the overview is painted, then until the timeline is, then for a step of zooming at its widest.
+ * Seconds until the overview is painted, then until the timeline is, then for a step of zooming at its widest. Each is
+ * given by the clock, and as CPU time of the page's main thread, which other load on the machine hardly changes.
  * @param {string} address
  */
 async function visit(address) {
   const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
-  /** @param {string} selector */
-  const painted = async (selector) => {
-    await page.waitForFunction((wanted) => document.querySelector(wanted), selector);
-    await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+  const session = await page.context().newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  let cpuBefore = 0;
+  /** @type {(act: () => Promise<unknown>, selector: string) => Promise<number[]>} */
+  const measure = async (act, selector) => {
+    const wall = await secondsOf(async () => {
+      await act();
+      await page.waitForFunction((wanted) => document.querySelector(wanted), selector);
+      await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+    });
+    const { metrics } = await session.send("Performance.getMetrics");
+    const cpu = (metrics.find(({ name }) => name === "TaskDuration")?.value ?? NaN) - cpuBefore;
+    cpuBefore += cpu;
+    return [wall, cpu];
   };
   const seconds = [
-    await secondsOf(() => page.goto(address, { waitUntil: "commit" }).then(() => painted("#kernels td"))),
-    await secondsOf(() => page.keyboard.press("3").then(() => painted(".ruler span"))),
-    await secondsOf(() => page.press("canvas", "s").then(() => painted(".ruler span"))),
+    await measure(() => page.goto(address, { waitUntil: "commit" }), "#kernels td"),
+    await measure(() => page.keyboard.press("3"), ".ruler span"),
+    await measure(() => page.press("canvas", "s"), ".ruler span"),
   ];
   await page.close();
   return seconds;
@@ -44,13 +55,13 @@ for (const [scene, count] of Object.entries({
   const recording = synthesize(scene, count);
   let address = "";
   const writing = await secondsOf(() => (address = report(recording)));
-  /** @type {number[][]} */
+  /** @type {number[][][]} */
   const runs = [];
   while (runs.length < RUNS) runs.push(await visit(address));
-  const [overview, timeline, zoom] = runs[0].map((_, i) => median(runs.map((run) => run[i])).toFixed(2));
-  console.log(
-    `${scene}: ${(statSync(new URL(address)).size / 1e6).toFixed(1)} MB, written in ${writing.toFixed(1)} s; ` +
-      `overview ${overview} s, timeline ${timeline} s more, zoom ${zoom} s`,
-  );
+  console.log(`${scene}: ${(statSync(new URL(address)).size / 1e6).toFixed(1)} MB, written in ${writing.toFixed(1)} s`);
+  ["overview", "then timeline", "one zoom"].forEach((name, i) => {
+    const [wall, cpu] = [0, 1].map((kind) => median(runs.map((run) => run[i][kind])).toFixed(2));
+    console.log(`  ${name}: ${wall} s, CPU ${cpu} s`);
+  });
 }
 await browser.close();

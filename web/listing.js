@@ -38,11 +38,12 @@ const placeOf = (row) => row.file && `${row.file.split("/").pop()}:${row.line}`;
 /**
  * The commonest stall reason.
  * @param {Measured} row
+ * @param {Listing["reason_names"]} names
  */
-function mainReason({ reasons = {} }) {
+function mainReason({ reasons = {} }, names) {
   const entries = d3.sort(Object.entries(reasons), ([, count]) => -count),
     sum = d3.sum(entries, ([, count]) => count);
-  const texts = entries.map(([name, count]) => `${name} ${format.percent(count / sum)}`);
+  const texts = entries.map(([key, count]) => `${names[key]}  ${format.percent(count / sum)}`);
   return h("span", { title: texts.join("\n") }, texts[0]);
 }
 
@@ -51,7 +52,7 @@ function mainReason({ reasons = {} }) {
  * @param {Measured[]} rows
  * @returns {import("web/table.js").Column<Measured>[]}
  */
-function measuredColumns({ cost, total, headings, meanings }, rows) {
+function measuredColumns({ cost, total, headings, meanings, reason_names }, rows) {
   /** @param {Measured} row */
   const costOf = (row) => Number(row[cost]);
   const most = d3.max(rows, costOf) || 1;
@@ -73,7 +74,12 @@ function measuredColumns({ cost, total, headings, meanings }, rows) {
       ...numberColumn(heading, (/** @type {Measured} */ row) => Number(row[key]), format.count),
       help: meanings[key],
     })),
-    { heading: "Mostly", kind: "text", key: (row) => row.reasons && mainReason(row).textContent, show: mainReason },
+    {
+      heading: "Mostly",
+      kind: "text",
+      key: (row) => row.reasons && mainReason(row, reason_names).textContent,
+      show: (row) => mainReason(row, reason_names),
+    },
   ];
 }
 
@@ -163,7 +169,9 @@ export function listingView(listing) {
         ),
       ),
       instructions,
-      ...Object.entries(listing.meanings).map(([key, meaning]) => note(`${listing.headings[key] ?? key}: ${meaning}`)),
+      ...Object.entries(listing.meanings).map(([key, meaning]) =>
+        note(`${listing.headings[key] ?? listing.reason_names[key]}: ${meaning}`),
+      ),
     ],
   );
 }

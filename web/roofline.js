@@ -106,7 +106,7 @@ function flopModel({ kernels, report }) {
     }),
     x: { label: "Arithmetic intensity (FLOP for each DRAM byte)", show: plain },
     y: { label: "FLOP/s", show: d3.format("~s") },
-    explanation: "FLOP of all precisions are added up. The roofs are at the clock that the kernels ran at.",
+    explanation: "FLOP of all precisions are added up. A math roof is drawn where the recording has its peak.",
   };
 }
 

@@ -320,9 +320,10 @@ class Timeline {
     const context = canvas.getContext("2d"),
       style = getComputedStyle(canvas);
     if (!width || !context) return;
-    canvas.width = Math.round(width * devicePixelRatio);
-    canvas.height = Math.round(height * devicePixelRatio);
-    context.scale(devicePixelRatio, devicePixelRatio);
+    const ratio = Math.ceil(devicePixelRatio); // at a fraction, seams would show between the columns
+    canvas.width = width * ratio;
+    canvas.height = height * ratio;
+    context.scale(ratio, ratio);
     context.font = `11px ${style.fontFamily}`;
     context.textBaseline = "middle";
     /** @type {Record<string, string>} */

@@ -196,6 +196,7 @@ interface Listing {
   cost: string;
   facts: Record<string, number>;
   headings: Record<string, string>;
+  reason_names: Record<string, string>;
   meanings: Record<string, string>;
   total?: Measured;
   lines: SourceLine[];

@@ -116,9 +116,9 @@ static void add_columns(const struct listing *listing, json_object *object) {
     json_add_text(object, "cost", kind->cost ? kind->cost->key : "count");
     json_object *headings = json_add_object(object, "headings"), *facts = json_add_object(object, "facts");
     json_add_text(headings, "count", kind->count.heading);
+    json_object *reasons = json_add_object(object, "reason_names");
     for (unsigned i = 0; i < kind->column_count; i++)
-        if (!kind->columns[i].is_reason)
-            json_add_text(headings, kind->columns[i].key, kind->columns[i].heading);
+        json_add_text(kind->columns[i].is_reason ? reasons : headings, kind->columns[i].key, kind->columns[i].heading);
     ARRAY_FOREACH(listing->facts, const struct listing_fact, fact)
         json_add_uint(facts, fact->label, fact->value);
 }

@@ -309,7 +309,7 @@ await check("a real thread trace shows its instructions", async (context) => {
 });
 
 await check("a listing shows source lines and stall reasons", async () => {
-  const line = { file: "/src/k.cu", line: 2, count: 90, reasons: { memory: 81, barrier: 9 } };
+  const line = { file: "/src/k.cu", line: 2, count: 90, reasons: { long_scoreboard: 81, barrier: 9 } };
   /** @type {Listing} */
   const listing = {
     name: "k",
@@ -319,6 +319,7 @@ await check("a listing shows source lines and stall reasons", async () => {
     cost: "count",
     facts: {},
     headings: { count: "samples" },
+    reason_names: { long_scoreboard: "memory", barrier: "barrier" },
     meanings: {},
     total: { count: 90 },
     lines: [{ ...line, source: "y = x[i] <b> 2;" }],
