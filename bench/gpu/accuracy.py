@@ -4,9 +4,12 @@ The error is the sum of the kernels' absolute errors over the sum of their exact
 are shown. Coverage is the share of those kernels whose interval holds the exact value, among the ones with at least
 a thousandth of the total.
 """
+import functools
 import json
+import math
 import subprocess
 import sys
+from collections import defaultdict
 from typing import Any
 
 SCORED = {"DRAM bytes": ["dram_read_bytes", "dram_write_bytes"], "instructions": ["instructions"],
@@ -14,19 +17,35 @@ SCORED = {"DRAM bytes": ["dram_read_bytes", "dram_write_bytes"], "instructions":
 NEGLIGIBLE_TOTAL = 1e6
 
 
+@functools.cache
 def report(recording: str, *options: str) -> Any:
     return json.loads(subprocess.check_output(["kerntap", "report", recording, "--format", "json", *options]))
 
 
+def exact_totals(sampled: str, exact: str, names: list[str]) -> dict[str, float]:
+    """By kernel: each launch of the sampled run counts as the exact mean of its grid and block."""
+    sums: dict[str, float] = defaultdict(float)
+    counts: dict[str, int] = defaultdict(int)
+    totals: dict[str, float] = defaultdict(float)
+    for site in report(exact, "--by", "site")["sites"]:
+        if all(name in site["metrics"] for name in names):
+            sums[shape(site)] += site["launches"] * sum(site["metrics"][name]["value"] for name in names)
+            counts[shape(site)] += site["launches"]
+    for site in report(sampled, "--by", "site")["sites"]:
+        totals[site["id"]] += site["launches"] * sums[shape(site)] / (counts[shape(site)] or math.nan)
+    return {kernel: total for kernel, total in totals.items() if not math.isnan(total)}
+
+
+def shape(site: Any) -> str:
+    return f"{site['id']} {site['grid']} {site['block']}"
+
+
 def compare(sampled: str, exact: str) -> dict[str, dict[str, float]]:
-    truths = {kernel["id"]: kernel["metrics"] for kernel in report(exact)["kernels"]}
     kernels, scores = report(sampled)["kernels"], {}
     for label, names in SCORED.items():
-        total, shown = 0.0, []
-        for kernel in kernels:
-            if not all(name in truths.get(kernel["id"], {}) for name in names):
-                continue
-            truth = kernel["launches"] * sum(truths[kernel["id"]][name]["value"] for name in names)
+        truths, total, shown = exact_totals(sampled, exact, names), 0.0, []
+        for kernel in (kernel for kernel in kernels if kernel["id"] in truths):
+            truth = truths[kernel["id"]]
             total += truth
             if all(name in kernel["metrics"] for name in names):
                 shown.append([truth, *(kernel["launches"] * sum(kernel["metrics"][name][key] for name in names)

@@ -45,7 +45,7 @@ def against_peers(workload: str) -> None:
     tools = {"bare": "", "kerntap": RECORD, "nsys": NSYS, **({} if workload == "jax" else {"torch.profiler": ""})}
     tools |= {"bare again": "", **FLOOR} if workload in ("training", "launch-bound") else {}
     tools |= {"duty": f"{RECORD} --duty 5% --counters off"} if workload == "launch-bound" else {}
-    alone = {"sampled": RECORD, "exact": f"{RECORD} --counters {'replay' if workload in ('graphs', 'jax') else 'exact'}"}
+    alone = {"sampled": RECORD, "exact": f"{RECORD} --counters exact"}
     with started(workload, tools | alone) as workers:
         steps = interleave([workers[tool] for tool in tools], 9 if workload == "launch-bound" else 5, 0.5)
         endings = {tool: workers[tool].end() for tool in tools}

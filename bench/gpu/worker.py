@@ -1,6 +1,6 @@
 """One workload under one tool, which runs steps when it is told to, so that tools can take turns on a GPU.
 
-usage: worker.py WORKLOAD SOCKET [torch.profiler|ncu]
+usage: worker.py WORKLOAD SOCKET TOOL
 It imports its libraries and connects. The first line that it gets makes it warm up. Each later line is a number of
 steps, and is answered with the seconds that they took and the process's peak memory.
 """
@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 Step = Callable[[], Any]
-WORKLOAD, ADDRESS, PEER = [*sys.argv[1:], ""][:3]
+WORKLOAD, ADDRESS, PEER = sys.argv[1:]
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+if PEER == "exact":
+    os.environ["XLA_FLAGS"] = "--xla_gpu_enable_command_buffer="
 torch = jax = importlib.import_module("jax" if WORKLOAD == "jax" else "torch")
 if WORKLOAD in ("training", "launch-bound", "compiled"):
     importlib.import_module("torch._dynamo")
@@ -38,7 +40,7 @@ def graph_replays() -> Step:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         model(tokens)
-    return lambda: (graph.replay(), model, tokens)
+    return lambda: model(tokens) if PEER == "exact" else graph.replay()  # graphs cannot be measured exactly
 
 
 def compiled() -> Step:

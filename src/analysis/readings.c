@@ -31,6 +31,22 @@ static int compare_cells(const void *left, const void *right) {
                ?: COMPARE(a->shape->grid_index, b->shape->grid_index) ?: COMPARE(a->site->number, b->site->number);
 }
 
+/* To time a kernel, CUPTI adds instructions to each of its warps, and the sampler counts them. Their number was
+ * measured on sm_90 alone, so on other chips the interval also allows for none, or twice as many. */
+static struct estimate without_tracing(struct estimate instructions, struct cell *const *cells, size_t count) {
+    enum {
+        ADDED_INSTRUCTIONS = 8
+    };
+    const struct device_row *device = &cells[0]->device->row;
+    double added = 0;
+    for (size_t i = 0; strcmp(device->backend, "cuda") == 0 && device->warp_size && i < count; i++)
+        added += ADDED_INSTRUCTIONS * (double)cell_timed_count(cells[i]) * (double)cells[i]->shape->blocks *
+                 ceil((double)cells[i]->shape->threads_per_block / (double)device->warp_size);
+    instructions.total = MAX(instructions.total - added, 0);
+    instructions.margin += strcmp(device->architecture, "sm_90") == 0 ? 0 : added;
+    return instructions;
+}
+
 /* `cells` are on one device. */
 static void add_sampled(const struct profile *profile, struct cell *const *cells, size_t count, struct tally *tallies) {
     const struct device *device = cells[0]->device;
@@ -49,9 +65,11 @@ static void add_sampled(const struct profile *profile, struct cell *const *cells
     sampling_estimate(sampling, numbers, count, estimates);
     POINTERS_FOREACH(profile->catalog->metrics, const struct metric, metric) {
         struct tally *tally = &tallies[metric->index];
-        const struct estimate estimate = estimates[metric->index];
+        struct estimate estimate = estimates[metric->index];
         if (estimate.state == ESTIMATE_UNSAMPLED || !launches)
             continue;
+        if (metric->role == ROLE_INSTRUCTIONS)
+            estimate = without_tracing(estimate, cells, count);
         tally->estimate = tally->launches ? estimate_add(tally->estimate, estimate) : estimate;
         tally->launches += launches;
         tally->time_ns += time_ns;

@@ -211,6 +211,13 @@ def exact_leaves_graphs_to_replay():
 
 
 @check
+def replay_spares_graphs_with_clusters():
+    result = record("clusters", f"--counters replay -k nvjet -k softmax {python('torch_graphs.py')}")
+    assert "block clusters" in " ".join(result["warnings"])
+    equal(named(result["kernels"], "void (anonymous namespace)::softmax")["metrics"]["instructions"]["method"], "replay")
+
+
+@check
 def exact_events():
     theirs = ncu([f"sm__inst_executed.{part}" for part in ("sum", "min", "max")], "scenarios uneven")
     record("events", "--events inst_executed scenarios uneven")
@@ -309,7 +316,7 @@ def gate():
 @check
 def ranks():
     result = record("torchrun", f"{sys.executable} -m torch.distributed.run --nproc-per-node 2 {shutil.which('ranks.py', os.F_OK)}")
-    equal((len(result["job"]["ranks"]), result["job"]["straggler"]["rank"]), (2, 1))
+    equal((len(result["job"]["ranks"]), result["job"]["straggler"]["rank"]), (2, "1"))
 
 
 def main():

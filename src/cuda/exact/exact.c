@@ -139,8 +139,9 @@ static bool measure_graph(struct context *context, const CUpti_CallbackData *dat
 /* Every way to instantiate starts with these two arguments. */
 static bool prepare_graph(struct context *context, const CUpti_CallbackData *data) {
     const cuGraphInstantiateWithFlags_params *arguments = data->functionParams;
-    current.graph_size =
-        settings.method == MEASURED_BY_REPLAY && !context->uses_event_api ? request_scan_graph(arguments->hGraph) : 0;
+    current.graph_size = settings.method == MEASURED_BY_REPLAY && !context->uses_event_api
+                             ? request_scan_graph(arguments->hGraph, context->batch.device)
+                             : 0;
     return current.graph_size && batch_start_empty(&context->batch, current.graph_size);
 }
 

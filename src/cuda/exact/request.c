@@ -68,14 +68,23 @@ CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_
 }
 
 struct scan {
+    CUdevice device;
     size_t kernel_count;
     bool has_match;
 };
 
+/* CUPTI 13.0 replays such a node into an illegal instruction, which ends the program. */
+static bool uses_clusters(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *kernel, CUdevice device) {
+    CUkernelNodeAttrValue value = {0};
+    nv.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value);
+    return value.clusterDim.x ||
+           attribute(kernel->func ?: (CUfunction)kernel->kern, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, device);
+}
+
 static bool scan_kernel(CUgraphNode node, struct scan *scan) {
     CUDA_KERNEL_NODE_PARAMS kernel = {0};
     const char *name = NULL;
-    if (nv.cuGraphKernelNodeGetParams(node, &kernel) != CUDA_SUCCESS)
+    if (nv.cuGraphKernelNodeGetParams(node, &kernel) != CUDA_SUCCESS || uses_clusters(node, &kernel, scan->device))
         return false;
     if (!kernel.func || nv.cuFuncGetName(&name, kernel.func) != CUDA_SUCCESS)
         nv.cuKernelGetName(&name, kernel.kern ?: (CUkernel)kernel.func);
@@ -105,16 +114,17 @@ static bool scan_graph(CUgraph graph, unsigned depth, struct scan *scan) {
     return true;
 }
 
-size_t request_scan_graph(CUgraph graph) {
-    struct scan scan = {0};
+size_t request_scan_graph(CUgraph graph, CUdevice device) {
+    struct scan scan = {.device = device};
     if (scan_graph(graph, 0, &scan) && scan.kernel_count <= MAX_BATCH_KERNELS)
         return scan.has_match ? scan.kernel_count : 0;
     static _Atomic bool has_warned;
     if (!has_warned)
-        journal_notice(settings.journal,
-                       "A graph is not measured: it has a kernel that waits for other GPUs, a "
-                       "conditional node, or more than %d kernels.",
-                       MAX_BATCH_KERNELS);
+        journal_notice(
+            settings.journal,
+            "A graph is not measured, because replay could break it: it has a kernel that uses block clusters or waits "
+            "for other GPUs, a conditional node, or more than %d kernels. Sampled counters work on any graph.",
+            MAX_BATCH_KERNELS);
     has_warned = true;
     return 0;
 }

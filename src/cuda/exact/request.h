@@ -16,4 +16,4 @@ bool request_read(const CUpti_CallbackData *data, struct request *request);
 /* The record that CUPTI would have made, without its times. It borrows the name. */
 CUpti_ActivityKernel9 request_record(const struct request *request, const CUpti_CallbackData *data, CUdevice device);
 /* How many kernels replay would measure in a graph; 0 when none is wanted, or the graph must not be serialised. */
-size_t request_scan_graph(CUgraph graph);
+size_t request_scan_graph(CUgraph graph, CUdevice device);
