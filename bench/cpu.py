@@ -81,7 +81,7 @@ def naming(folder: str) -> None:
 
 
 def ending(folder: str, program: list[str]) -> None:
-    results = medians(7, {"off": lambda: seconds_after_program(folder, ["--cpu", "off"], program),
+    results = medians(3, {"off": lambda: seconds_after_program(folder, ["--cpu", "off"], program),
                           "on": lambda: seconds_after_program(folder, [], program),
                           "stacks": lambda: seconds_after_program(folder, ["--cpu", "stacks"], program)})
     for mode, seconds in results.items():

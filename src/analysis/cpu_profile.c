@@ -104,7 +104,7 @@ static void look_up(struct reader *reader, const struct code_frame *frame, uint6
     const struct code_place place = cpu_code_find(reader->code, frame, time_ns);
     struct cpu_function *function =
         place.body ? named_function(profile, place.body->name, place.body->module) : unnamed_function(profile, frame);
-    struct cpu_node *node = child_of(profile, caller ? caller->node : profile->root, function, false);
+    struct cpu_node *node = child_of(profile, caller && caller->node ? caller->node : profile->root, function, false);
     for (unsigned i = 0; place.inlines && i < place.inlines->len; i++)
         node = child_of(profile, node, named_function(profile, place.inlines->pdata[i], frame->module), true);
     reader->meanings[frame->index] =
@@ -143,6 +143,7 @@ static void read_part(struct cpu_profile *profile, struct part *part, struct tim
         if (!frame) /* the part tells of the damage */
             continue;
         const struct meaning *meaning = meaning_of(&reader, frame, row->time_ns);
+        g_assert(meaning->node);
         cost_add(&meaning->node->self, (struct cpu_cost){1, row->period_ns});
         if (visit)
             visit(&(struct cpu_sample){part, row->time_ns, row->period_ns, frame->pid, row->thread, meaning->node,

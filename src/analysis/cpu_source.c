@@ -175,10 +175,11 @@ static void collect(const struct recording *recording, struct listings *listings
     g_autoptr(GHashTable) modules = g_hash_table_new_full(NULL, NULL, NULL, release_module);
     g_autoptr(GPtrArray) bodies = g_ptr_array_new_with_free_func(sampled_body_free);
     struct source source = {by_pointer, by_content, bodies, modules};
-    OWNED(cpu_profile) profile = cpu_profile_new(recording, ALL_TIME, count_sample, &source);
+    struct cpu_profile *profile = cpu_profile_new(recording, ALL_TIME, count_sample, &source);
     POINTERS_FOREACH(bodies, const struct sampled_body, sampled)
         if (listings_wants(listings, sampled->body->name))
             list_body(&source, sampled, listings_add(listings, &cpu_kind, sampled->body->name));
+    cpu_profile_free(profile); /* it owns the bodies */
 }
 
 const struct listing_source cpu_sample_listings = {.how_to_record = "`record --cpu on` for CPU code",

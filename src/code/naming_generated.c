@@ -113,7 +113,8 @@ static void keep_dump(struct keeper *keeper, struct blob bytes) {
         journal_notice(keeper->naming->journal, "Cannot read %s: %s.", keeper->file->path, error->message);
         return;
     }
-    g_autoptr(GArray) sampled = keeper->sampled = addresses_of_keys(keeper->process->sampled);
+    g_autoptr(GArray) sampled = addresses_of_keys(keeper->process->sampled);
+    keeper->sampled = sampled;
     add_file(keeper, dump->machine);
     for (unsigned i = 0; i < dump->loads->len; i++) {
         const struct jitdump_load *load = &g_array_index(dump->loads, struct jitdump_load, i);

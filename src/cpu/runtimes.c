@@ -32,19 +32,20 @@ static const struct runtime {
     const char *other_module;
 } known[RUNTIME_COUNT] = {
     [NODE] = {JIT_AUTO, "NODE_OPTIONS", NODE_DUMP_OPTION, "--interpreted-frames-native-stack",
-              "--(no[-_]?)?perf[-_]prof(?![-_])"},
+              .users_setting = "--(no[-_]?)?perf[-_]prof(?![-_])"},
     /* node buffers megabytes of its dump, which a signal such as Ctrl-C's loses. The map names those functions. */
     [NODE_MAP] = {JIT_AUTO, "NODE_OPTIONS", "--perf-basic-prof", NULL, "perf[-_]basic[-_]prof", "node", "libnode."},
-    [ONEDNN] = {JIT_AUTO, "ONEDNN_JIT_PROFILE", "4", NULL, "\\b(ONEDNN|DNNL|MKLDNN)_JIT_PROFILE="},
+    [ONEDNN] = {JIT_AUTO, "ONEDNN_JIT_PROFILE", "4", NULL, .users_setting = "\\b(ONEDNN|DNNL|MKLDNN)_JIT_PROFILE="},
     /* The map, because 3.13's dump does not survive a fork. */
     [PYTHON] = {JIT_ALL, "PYTHONPERFSUPPORT", "1", NULL, "^PYTHON(PERF|_PERF_JIT_)SUPPORT=|(^| )-X[ \\n]?perf",
                 "python3", "libpython3"},
     [JAVA] = {JIT_ALL, "JAVA_TOOL_OPTIONS",
               "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-              "-XX:+PreserveFramePointer", "DumpPerfMapAtExit", "libjvm.so"},
-    [ERLANG] = {JIT_ALL, "ERL_FLAGS", "+JPperf true", NULL, "\\+JPperf", "beam."},
-    [DOTNET] = {JIT_ALL, "DOTNET_PerfMapEnabled", "1", NULL, "^(DOTNET|COMPlus)_PerfMapEnabled=", "libcoreclr.so"},
-    [LIBXSMM] = {JIT_ALL, "LIBXSMM_VERBOSE", "-1", NULL, "^LIBXSMM_VERBOSE="},
+              "-XX:+PreserveFramePointer", .users_setting = "DumpPerfMapAtExit", "libjvm.so"},
+    [ERLANG] = {JIT_ALL, "ERL_FLAGS", "+JPperf true", NULL, .users_setting = "\\+JPperf", "beam."},
+    [DOTNET] = {JIT_ALL, "DOTNET_PerfMapEnabled", "1", NULL,
+                .users_setting = "^(DOTNET|COMPlus)_PerfMapEnabled=", "libcoreclr.so"},
+    [LIBXSMM] = {JIT_ALL, "LIBXSMM_VERBOSE", "-1", NULL, .users_setting = "^LIBXSMM_VERBOSE="},
 };
 
 struct runtimes {

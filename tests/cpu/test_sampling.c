@@ -149,6 +149,7 @@ TEST(a_visitor_sees_samples_in_order_on_the_recordings_clock) {
     uint64_t last_ns = recording->first_ns;
     OWNED(cpu_profile) profile = cpu_profile_new(recording, ALL_TIME, check_sample, &last_ns);
     assert_true(last_ns > recording->first_ns);
+    assert_string_equal(((struct cpu_node *)profile->root->children->pdata[0])->function->name, "thread_loop");
     bool has_worker = false;
     PART_FOREACH(recording->parts->pdata[0], thread_label, row)
         has_worker |= g_str_equal(row->name, "worker");
