@@ -9,6 +9,10 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+enum {
+    MAX_DIE_DEPTH = 256
+};
+
 /* The addresses of one function or compilation unit. */
 struct extent {
     uint64_t start, end;
@@ -22,6 +26,7 @@ struct elf_private {
     Dwarf *dwarf;
     GArray *functions, *units; /* struct extent; `units` is NULL until the first line is asked for */
     GHashTable *names;
+    GHashTable *definitions; /* by unit, the struct extent of its functions; or NULL */
     GStringChunk *strings;
 };
 
@@ -309,6 +314,7 @@ void elf_file_free(struct elf_file *file) {
     g_bytes_unref(private->bytes);
     g_array_unref(private->functions);
     g_clear_pointer(&private->units, g_array_unref);
+    g_clear_pointer(&private->definitions, g_hash_table_unref);
     g_clear_pointer(&private->names, g_hash_table_unref);
     g_string_chunk_free(private->strings);
     g_free(private);
@@ -382,19 +388,23 @@ bool elf_file_address_of_offset(const struct elf_file *file, uint64_t offset, ui
     return false;
 }
 
+static void add_ranges(Dwarf_Die *die, GArray *extents) {
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+        const struct extent extent = {start, end, .item = dwarf_dieoffset(die)};
+        if (start) /* linkers move discarded code to 0 */
+            g_array_append_val(extents, extent);
+    }
+}
+
 /* libdw's own search needs .debug_aranges, which clang does not write. */
 static void index_units(struct elf_private *private) {
     private->units = g_array_new(false, false, sizeof(struct extent));
     private->dwarf = dwarf_begin_elf(private->elf, DWARF_C_READ, NULL);
     Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(private->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
-        Dwarf_Addr base, start, end;
-        for (ptrdiff_t next = 0; die.addr && (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
-            const struct extent extent = {start, end, .item = dwarf_dieoffset(&die)};
-            if (start) /* linkers move discarded code to 0 */
-                g_array_append_val(private->units, extent);
-        }
-    }
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(private->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+        if (die.addr)
+            add_ranges(&die, private->units);
     extents_sort(private->units);
 }
 
@@ -434,26 +444,55 @@ static struct source_line line_of_call(struct elf_private *private, Dwarf_Die *u
     return join_line(private, unit, dwarf_filesrc(files, index, NULL, NULL), (int)line);
 }
 
+static void list_definitions(Dwarf_Die *parent, unsigned depth, GArray *extents) {
+    Dwarf_Die die;
+    for (int end = depth < MAX_DIE_DEPTH ? dwarf_child(parent, &die) : 1; !end; end = dwarf_siblingof(&die, &die)) {
+        if (dwarf_tag(&die) == DW_TAG_subprogram)
+            add_ranges(&die, extents);
+        if (dwarf_tag(&die) != DW_TAG_inlined_subroutine)
+            list_definitions(&die, depth + 1, extents);
+    }
+}
+
+/* dwarf_getscopes would walk the whole unit for each address, which takes seconds for a few thousand. */
+static bool find_definition(struct elf_private *private, Dwarf_Die *unit, uint64_t address, Dwarf_Die *die) {
+    private->definitions =
+        private->definitions ?: g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    GArray *extents = g_hash_table_lookup(private->definitions, unit->addr);
+    if (!extents) {
+        extents = g_array_new(false, false, sizeof(struct extent));
+        list_definitions(unit, 0, extents);
+        extents_sort(extents);
+        g_hash_table_insert(private->definitions, unit->addr, extents);
+    }
+    const struct extent *found = extents_find(extents, address);
+    return found && dwarf_offdie(private->dwarf, found->item, die);
+}
+
+/* Steps to the child that holds an address. */
+static bool enter_scope(Dwarf_Die *scope, uint64_t address) {
+    int end = dwarf_child(scope, scope);
+    while (!end && dwarf_haspc(scope, address) <= 0)
+        end = dwarf_siblingof(scope, scope);
+    return !end;
+}
+
 GArray *elf_file_calls_at(struct elf_file *file, uint64_t address) {
     GArray *calls = g_array_new(false, false, sizeof(struct source_call));
-    struct source_call call = {.source = elf_file_line_at(file, address)};
-    Dwarf_Die unit, *innermost = NULL, *scopes = NULL;
-    /* The first list follows an inlined function's definition outwards; the second follows its callers. */
-    const int count = find_unit(file->private, address, &unit) && dwarf_getscopes(&unit, address, &innermost) > 0
-                          ? dwarf_getscopes_die(innermost, &scopes)
-                          : 0;
-    for (int i = 0; i < count; i++) {
-        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
-            continue;
-        Dwarf_Attribute attribute;
-        call.function = dwarf_formstring(dwarf_attr_integrate(&scopes[i], DW_AT_linkage_name, &attribute))
-                            ?: dwarf_diename(&scopes[i]);
-        g_array_prepend_val(calls, call);
-        call.source = line_of_call(file->private, &unit, &scopes[i]);
-    }
-    free(innermost);
-    free(scopes);
     const struct elf_symbol *symbol = elf_file_function_at(file, address);
-    call.function = symbol ? symbol->name : NULL;
-    return g_array_prepend_val(calls, call);
+    struct source_call call = {.function = symbol ? symbol->name : NULL};
+    Dwarf_Die unit, scope;
+    const bool is_defined =
+        find_unit(file->private, address, &unit) && find_definition(file->private, &unit, address, &scope);
+    for (unsigned depth = 0; is_defined && depth < MAX_DIE_DEPTH && enter_scope(&scope, address); depth++) {
+        if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
+            continue;
+        call.source = line_of_call(file->private, &unit, &scope);
+        g_array_append_val(calls, call);
+        Dwarf_Attribute attribute;
+        call.function =
+            dwarf_formstring(dwarf_attr_integrate(&scope, DW_AT_linkage_name, &attribute)) ?: dwarf_diename(&scope);
+    }
+    call.source = elf_file_line_at(file, address);
+    return g_array_append_val(calls, call);
 }
