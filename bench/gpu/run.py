@@ -81,16 +81,16 @@ def options() -> None:
 def duty() -> None:
     with started("training", {"bare": "", "duty": f"{RECORD} --duty 5%", "full": RECORD}) as workers:
         bare, sparse, full = workers.values()
-        steps = interleave([bare, sparse], 0, 2)
-        for _ in range(10):
+        steps = interleave([bare, sparse], 0, 1)
+        for _ in range(15):
             bare.take_turn(steps)
-            sparse.take_turn(3 * steps)
+            sparse.take_turn(4 * steps)
         for worker in bare, sparse:
             worker.end()
         full.warm_up()
-        full.take_turn(steps)
+        full.take_turn(4 * steps)
         full.end()
-    print(f"--duty 5% for {sum(sparse.step_seconds) * 3 * steps:.0f} s: {sum(sparse.step_seconds) / sum(bare.step_seconds):.4f}"
+    print(f"--duty 5% for {sum(sparse.step_seconds) * 4 * steps:.0f} s: {sum(sparse.step_seconds) / sum(bare.step_seconds):.4f}"
           f" in all, by turns {ratio(sparse.step_seconds, bare.step_seconds)}")
     shares = {kernel["id"]: kernel["time_share"] for kernel in report("training-duty.ktap")["kernels"]}
     top = report("training-full.ktap")["kernels"][:10]
