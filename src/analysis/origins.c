@@ -40,6 +40,8 @@ struct origins {
     GHashTable *places, *paths; /* sets */
     GHashTable *elf_files;      /* "BUILD_ID FILE" to struct elf_file, or to NULL */
     GPtrArray *warnings;
+    const char *first_unusable; /* module, and why */
+    unsigned unusable_count, unusable_warning;
     GStringChunk *strings;
 };
 
@@ -181,6 +183,23 @@ static void add_place(struct origins *origins, GPtrArray *places, struct place w
     g_ptr_array_add(places, place);
 }
 
+/* On another machine that is every module, so one warning names the first and counts the rest. */
+static void warn_of_module(struct origins *origins, const char *path, bool has_changed) {
+    if (!origins->unusable_count++) {
+        g_autofree char *first =
+            g_strconcat(path, has_changed ? " has changed since the recording" : " cannot be read", NULL);
+        origins->first_unusable = keep_text(origins, first);
+        origins->unusable_warning = origins->warnings->len;
+        g_ptr_array_add(origins->warnings, NULL);
+    }
+    g_autofree char *others = g_strdup_printf(" Nor can %u more files be used.", origins->unusable_count - 1);
+    char **warning = (char **)&origins->warnings->pdata[origins->unusable_warning];
+    g_free(*warning);
+    *warning = g_strdup_printf(
+        "%s, so its frames are shown as addresses.%s Report where the program ran, before building it again.",
+        origins->first_unusable, origins->unusable_count > 1 ? others : "");
+}
+
 static struct elf_file *open_module(struct origins *origins, const struct module *module) {
     g_autofree char *key = g_strconcat(module->build_id, " ", module->file, NULL);
     void *known;
@@ -188,10 +207,7 @@ static struct elf_file *open_module(struct origins *origins, const struct module
         return known;
     struct elf_file *file = elf_file_open(module->file, NULL);
     if (!file || !elf_file_is_build(file, module->build_id)) {
-        g_ptr_array_add(origins->warnings,
-                        g_strdup_printf("%s %s, so its frames are shown as addresses. Report where the program ran, "
-                                        "before building it again.",
-                                        module->file, file ? "has changed since the recording" : "cannot be read"));
+        warn_of_module(origins, module->file, file);
         g_clear_pointer(&file, elf_file_free);
     }
     g_hash_table_insert(origins->elf_files, g_steal_pointer(&key), file);
