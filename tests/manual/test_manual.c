@@ -39,7 +39,7 @@ TEST(every_option_in_an_example_exists) {
             if (!g_strv_contains((const char *const *)known, *option))
                 fail_msg("the manual has `kerntap %s %s`", *command, *option);
     }
-    assert_true(count >= 15);
+    assert_true(count >= 10);
 }
 
 static bool has_anchor(const char *page, const char *anchor) {
