@@ -90,11 +90,13 @@ def duty() -> None:
         full.warm_up()
         full.take_turn(4 * steps)
         full.end()
-    print(f"--duty 5% for {sum(sparse.step_seconds) * 4 * steps:.0f} s: {sum(sparse.step_seconds) / sum(bare.step_seconds):.4f}"
-          f" in all, by turns {ratio(sparse.step_seconds, bare.step_seconds)}")
+    total, bare_total = sum(sparse.step_seconds), sum(bare.step_seconds)
+    print(f"--duty 5% for {total * 4 * steps:.0f} s: {total / bare_total:.4f} in all, "
+          f"by turns {ratio(sparse.step_seconds, bare.step_seconds)}")
     shares = {kernel["id"]: kernel["time_share"] for kernel in report("training-duty.ktap")["kernels"]}
     top = report("training-full.ktap")["kernels"][:10]
-    print(f"  top ten shares differ by at most {max(abs(shares[k['id']] - k['time_share']) for k in top) * 100:.2f} points")
+    worst = max(abs(shares[kernel["id"]] - kernel["time_share"]) for kernel in top)
+    print(f"  the top ten shares differ by at most {worst * 100:.2f} points")
 
 
 def ncu_step() -> None:
@@ -114,14 +116,14 @@ def output_of(command: str) -> str:
 
 def storm(prefix: str, arguments: str) -> tuple[float, float]:
     """Microseconds a launch, and the program's peak megabytes."""
-    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print('peak', resource.getrusage(-1).ru_maxrss)"
+    peak = "import os, sys; print('peak', os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)[2][2])"
     text = output_of(f"{prefix.format('storm')} {sys.executable} -S -c {shlex.quote(peak)} launch_storm {arguments}")
     return float(re.findall(r"ns_per_launch (\d+)", text)[0]) / 1e3, float(re.findall(r"peak (\d+)", text)[0]) / 1e3
 
 
 def empty_launches() -> None:
-    for arguments, tools in ("200000", {"nsys": NSYS}), ("1000000 graph", {}):
-        tools = {"bare": "", **FLOOR, "kerntap": RECORD, **tools}
+    for arguments in "200000", "1000000 graph":
+        tools = {"bare": "", **FLOOR, "kerntap": RECORD, **({} if "graph" in arguments else {"nsys": NSYS})}
         rounds = [[storm(command, arguments) for command in tools.values()] for _ in range(3)]
         for tool, results in zip(tools, zip(*rounds)):
             times, peaks = zip(*results)
@@ -140,12 +142,13 @@ def marathon() -> None:
         text = output_of(f"env KERNELS={millions}000000 {RECORD.format(millions)} scenarios marathon")
         memory = [[int(number) // 10**6 for number in pair] for pair in re.findall(r"memory (\d+) (\d+)", text)]
         start = time.monotonic()
-        with subprocess.Popen(["kerntap", "report", f"{millions}.ktap", "--format", "json", "-o", "long.json"]) as child:
+        with subprocess.Popen(f"kerntap report {millions}.ktap --format json -o long.json".split()) as child:
             peak_kb = os.wait4(child.pid, 0)[2].ru_maxrss
         seconds, result = time.monotonic() - start, json.loads(Path("long.json").read_text())
         print(f"{millions} million: {result['totals']}, complete {result['complete']}, longest kernel "
-              f"{max(kernel['max_ns'] for kernel in result['kernels'])} ns, {size_bytes(f'{millions}.ktap/*.ktj')} bytes\n"
-              f"  host and GPU MB at each tenth: {memory}\n  report: {seconds:.2f} s, {peak_kb / 1e3:.0f} MB")
+              f"{max(kernel['max_ns'] for kernel in result['kernels'])} ns, "
+              f"{size_bytes(f'{millions}.ktap/*.ktj')} bytes\n  host and GPU MB at each tenth: {memory}\n"
+              f"  report: {seconds:.2f} s, {peak_kb / 1e3:.0f} MB", flush=True)
 
 
 EXPERIMENTS: dict[str, Callable[[], None]] = {

@@ -2,10 +2,10 @@
 import torch
 
 square = torch.randn(1024, 1024, device="cuda", dtype=torch.bfloat16)
-for operation in (lambda: square @ square, lambda: square.softmax(1)):
-    expected = operation()
+for operation in (square.matmul, torch.nn.Softmax(1)):
+    expected = operation(square)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        result = operation()
+        result = operation(square)
     graph.replay()
     assert torch.equal(result, expected)

@@ -6,7 +6,7 @@ import triton.language as tl
 ROWS, COLUMNS = 16384, 4096
 
 
-@triton.jit
+@triton.jit  # type: ignore[misc]
 def softmax_rows(source: tl.tensor, target: tl.tensor, width: tl.constexpr) -> None:
     offsets = tl.program_id(0) * width + tl.arange(0, width)
     row = tl.load(source + offsets)
