@@ -95,7 +95,8 @@ uint32_t calls_count(void) {
 
 /* It looks a little past the oldest slot, which another thread may be filling. */
 uint64_t calls_remembered_since_ns(void) {
-    return rings->calls[(rings->last_call + CALL_SLOTS / 16) % CALL_SLOTS].words[offsetof(struct call, time_ns) / sizeof(uint64_t)];
+    return rings->calls[(rings->last_call + CALL_SLOTS / 16) % CALL_SLOTS]
+        .words[offsetof(struct call, time_ns) / sizeof(uint64_t)];
 }
 
 void calls_add_wait(const char *function, uint64_t start_ns) {

@@ -41,8 +41,6 @@ static void collect(bool last) {
 }
 
 static bool start_tracing(struct journal *journal, struct problem *problem) {
-    if (!api_load_driver(problem) || !api_load_cupti(NULL, problem))
-        return false;
     JOURNAL_ADD(journal, setting, .name = "cupti_path", .value = nv.cupti_path);
     JOURNAL_ADD(journal, setting, .name = "cupti_version", .value = nv.cupti_release);
     /* Subscribing comes first: taking the records of another subscriber would leave both with nothing. */
@@ -65,8 +63,11 @@ EXPORT int InitializeInjection(void) {
     KEEP_ERRNO;
     static atomic_flag was_called = ATOMIC_FLAG_INIT;
     struct problem problem;
-    if (!atomic_flag_test_and_set(&was_called) && guest_start("cuda", collect) &&
-        !start_tracing(guest_journal(), &problem)) {
+    if (atomic_flag_test_and_set(&was_called))
+        return 1;
+    /* CUPTI is loaded first, so that the guest's exit handler runs before CUPTI's destructors. */
+    const bool is_loaded = api_load_driver(&problem) && api_load_cupti(NULL, &problem);
+    if (guest_start("cuda", collect) && !(is_loaded && start_tracing(guest_journal(), &problem))) {
         guest_warn("NVIDIA kernels are not recorded: %s.", problem.text);
         JOURNAL_ADD(guest_journal(), loss, .what = "launches", .cause = "CUPTI could not be started");
     }

@@ -130,11 +130,13 @@ def killed_and_hung():
 @check
 def sampled_known_counts():
     result = whole(record("known-counts", "known_counts 50"))
-    shares = [value(result, "read_gib", "dram_read_bytes") / GIB, value(result, "copy_half", "dram_read_bytes") * 2 / GIB,
+    shares = [value(result, "read_gib", "dram_read_bytes") / GIB,
+              value(result, "copy_half", "dram_read_bytes") * 2 / GIB,
               value(result, "copy_half", "dram_write_bytes") * 2 / GIB]
     for share in shares:
         near(share, 1, 0.05)
-    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")], ["dram", "dram", "fp64"])
+    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")],
+          ["dram", "dram", "fp64"])
     assert not any("Another program" in warning for warning in result["warnings"])
     return f"of the true bytes: {shares}"
 
@@ -173,7 +175,8 @@ def exact_matches_ncu():
 @check
 def exact_default_set():
     result = whole(record("exact-default", "--counters exact known_counts 20"))
-    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")], ["dram", "dram", "fp64"])
+    equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")],
+          ["dram", "dram", "fp64"])
     equal(set(launches(result).values()), {20})
 
 
@@ -214,7 +217,8 @@ def exact_leaves_graphs_to_replay():
 def replay_spares_graphs_with_clusters():
     result = record("clusters", f"--counters replay -k nvjet -k softmax {python('torch_graphs.py')}")
     assert "block clusters" in " ".join(result["warnings"])
-    equal(named(result["kernels"], "void (anonymous namespace)::softmax")["metrics"]["instructions"]["method"], "replay")
+    equal(named(result["kernels"], "void (anonymous namespace)::softmax")["metrics"]["instructions"]["method"],
+          "replay")
 
 
 @check
@@ -222,7 +226,8 @@ def exact_events():
     theirs = ncu([f"sm__inst_executed.{part}" for part in ("sum", "min", "max")], "scenarios uneven")
     record("events", "--events inst_executed scenarios uneven")
     event = report("events", "--by", "launch")["launches"][0]["events"]["inst_executed"]
-    equal([event["total"], event["min"], event["max"]], [theirs["uneven", f"sm__inst_executed.{part}"] for part in ("sum", "min", "max")])
+    equal([event["total"], event["min"], event["max"]],
+          [theirs["uneven", f"sm__inst_executed.{part}"] for part in ("sum", "min", "max")])
     return str(event)
 
 
@@ -233,7 +238,8 @@ def exact_with_no_launcher():
                      if os.path.exists(path))
     for variable in "CUDA_INJECTION64_PATH", "LD_PRELOAD":
         shutil.rmtree(f"{variable}.ktap", ignore_errors=True)
-        text = run(variable, ["scenarios", "contexts"], environment={variable: collector, "KERNTAP_OUTPUT": f"{variable}.ktap"})
+        text = run(variable, ["scenarios", "contexts"],
+                   environment={variable: collector, "KERNTAP_OUTPUT": f"{variable}.ktap"})
         equal(sorted(map(int, re.findall(r"batch \d+: (\d+) kernels", text))), [6, 6, 10, 10, 10, 10])
         result = whole(report(variable))
         equal(launches(result), dict(first=26, second=26))
