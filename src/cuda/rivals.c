@@ -18,8 +18,11 @@ static CUptiResult subscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackF
 
 static CUptiResult register_callbacks(CUpti_BuffersCallbackRequestFunc request,
                                       CUpti_BuffersCallbackCompleteFunc complete) {
-    const CUptiResult result = nv.cuptiActivityRegisterCallbacks(request, complete);
     KEEP_ERRNO;
+    /* Or else the buffers that we have lent would go to the new callback, which would free them. */
+    if (guest_journal())
+        nv.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    const CUptiResult result = nv.cuptiActivityRegisterCallbacks(request, complete);
     if (result == CUPTI_SUCCESS && guest_journal())
         JOURNAL_ADD(guest_journal(), loss, .what = "launches",
                     .cause = "a profiler in the program took over CUPTI's records. Run without it");
