@@ -8,7 +8,9 @@ static char *lines, *lines_end;
 
 static void options_load(void) {
     const char *text = getenv(GUEST_OPTIONS_VARIABLE);
-    lines = text ? strdup(text) : NULL;
+    /* Linux allows no longer variable. An allocation could fail, and change what the collector does. */
+    static char copy[128 << 10];
+    lines = text ? memcpy(copy, text, strnlen(text, sizeof copy - 1)) : NULL;
     for (lines_end = lines; lines_end && *lines_end; lines_end++)
         if (*lines_end == '\n')
             *lines_end = '\0';
