@@ -119,9 +119,14 @@ bool activity_switch(bool is_on, struct problem *problem) {
 
 static void read_records(struct record_buffer *buffer, size_t end) {
     uint8_t *start = buffer->data + buffer->read_bytes;
+    CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
     for (CUpti_Activity *record = NULL;
-         end > buffer->read_bytes && nv.cuptiActivityGetNextRecord(start, end - buffer->read_bytes, &record) == 0;)
+         end > buffer->read_bytes &&
+         (result = nv.cuptiActivityGetNextRecord(start, end - buffer->read_bytes, &record)) == CUPTI_SUCCESS;)
         launches_add(record);
+    struct problem problem;
+    if (result != CUPTI_ERROR_MAX_LIMIT_REACHED && !api_check_cupti(result, "cuptiActivityGetNextRecord", &problem))
+        JOURNAL_ADD(guest_journal(), loss, .what = "launches", .cause = problem.text);
     buffer->read_bytes = end;
     activity.flushes_without_progress = 0;
 }

@@ -100,8 +100,11 @@ static void on_exit_from(enum call_role role, const CUpti_CallbackData *data) {
 
 static void on_new_context(CUcontext context) {
     uint32_t device;
-    if (nv.cuptiGetDeviceId(context, &device) != CUPTI_SUCCESS || device >= MAX_DEVICES)
+    struct problem problem;
+    if (!device_of_context(context, &device, &problem)) {
+        guest_warn("a context has no counters or PC samples: %s.", problem.text);
         return;
+    }
     if (!(atomic_fetch_or(&callbacks.known_devices, UINT64_C(1) << device) >> device & 1))
         device_record(callbacks.journal, (CUdevice)device);
     sampler_link_add_device((CUdevice)device);
@@ -151,9 +154,11 @@ bool callbacks_subscribe(struct problem *problem) {
 
 static enum call_role role_of(CUpti_CallbackId id) {
     const char *name = NULL;
-    if (nv.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
-        return CALL_OTHER;
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+    struct problem problem;
+    const CUptiResult result = nv.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
+    if (result != CUPTI_ERROR_INVALID_PARAMETER && !api_check_cupti(result, "cuptiGetCallbackName", &problem))
+        JOURNAL_ADD(callbacks.journal, loss, .what = "calls of the driver", .cause = problem.text);
+    for (size_t i = 0; result == CUPTI_SUCCESS && name && i < COUNT_OF(prefixes); i++)
         if (strncmp(name, prefixes[i].prefix, strlen(prefixes[i].prefix)) == 0)
             return prefixes[i].role < CALL_INSTANTIATE || callbacks.is_exact ? prefixes[i].role : CALL_OTHER;
     return CALL_OTHER;

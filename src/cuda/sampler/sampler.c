@@ -53,7 +53,9 @@ static struct worker *find_worker(struct service *service, const char *uuid) {
     for (int device = 0; device < service->device_count; device++) {
         if (strcmp(service->uuids[device].text, uuid) != 0)
             continue;
-        service->workers[device] = service->workers[device] ?: worker_start(&service->context, device);
+        if (!service->workers[device] && !(service->workers[device] = worker_start(&service->context, device)))
+            JOURNAL_ADD(service->context.journal, loss, .what = "counter samples",
+                        .cause = "the sampler could not start a thread");
         return service->workers[device];
     }
     if (service->device_count && !service->has_warned_of_stranger)

@@ -43,11 +43,22 @@ void worker_answer(const struct worker_context *context, const struct socket_nam
         sendto(context->socket_fd, "", 1, MSG_DONTWAIT, (const struct sockaddr *)&sender->address, sender->size);
 }
 
+static void fail(struct worker *worker, const char *cause) {
+    const bool is_late = worker->session && session_busy_count(worker->session);
+    journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.", is_late ? "stopped" : "were not sampled",
+                   worker->device, cause);
+    worker->has_failed = true;
+}
+
 /* With `nudges`, whoever has the name gets a byte. */
-static int claim_name(const char *text, bool nudges) {
+static int claim_name(struct worker *worker, const char *text, bool nudges) {
     const struct socket_name name = socket_name(text);
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&name.address, name.size) == 0)
+    if (fd < 0) {
+        fail(worker, strerror(errno));
+        return -1;
+    }
+    if (bind(fd, (const struct sockaddr *)&name.address, name.size) == 0)
         return fd;
     if (nudges)
         sendto(fd, "", 1, 0, (const struct sockaddr *)&name.address, name.size);
@@ -71,10 +82,10 @@ static bool claim_device(struct worker *worker, bool is_wanted) {
     const char *folder = journal_folder(worker->context->journal);
     char name[96];
     snprintf(name, sizeof name, "%s/%llx", uuid.text, (unsigned long long)hash_bytes(folder, strlen(folder)));
-    if (worker->claim_fds[0] < 0 && (worker->claim_fds[0] = claim_name(name, is_wanted)) < 0)
+    if (worker->claim_fds[0] < 0 && (worker->claim_fds[0] = claim_name(worker, name, is_wanted)) < 0)
         return false;
-    worker->claim_fds[1] = claim_name(uuid.text, false);
-    if (worker->claim_fds[1] < 0 && !worker->has_warned_of_rival) {
+    worker->claim_fds[1] = claim_name(worker, uuid.text, false);
+    if (worker->claim_fds[1] < 0 && !worker->has_failed && !worker->has_warned_of_rival) {
         journal_notice(worker->context->journal,
                        "Counters were not sampled on GPU %d while another kerntap recording "
                        "sampled it. Run one at a time to get them.",
@@ -132,12 +143,8 @@ static void work(struct worker *worker, bool is_leased, bool is_wanted) {
     if (worker->has_failed)
         return;
     const bool is_running = worker->session && session_is_enabled(worker->session);
-    if ((is_leased ? claim_device(worker, is_wanted) : is_running) && !take_turn(worker, is_wanted, &problem)) {
-        const bool is_late = worker->session && session_busy_count(worker->session);
-        journal_notice(worker->context->journal, "Counters %s on GPU %d: %s.", is_late ? "stopped" : "were not sampled",
-                       worker->device, problem.text);
-        worker->has_failed = true;
-    }
+    if ((is_leased ? claim_device(worker, is_wanted) : is_running) && !take_turn(worker, is_wanted, &problem))
+        fail(worker, problem.text);
     if (!is_leased || worker->has_failed)
         release_device(worker);
 }
