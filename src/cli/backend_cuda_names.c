@@ -93,10 +93,13 @@ static bool is_known(const struct chip *chip, const char *name) {
     return plan && plan_add(plan, name, &ignored);
 }
 
-static bool check_chip(const char *name, char *const *metrics, bool is_sampled, struct problem *problem) {
+/* A chip that has no catalogue for this mode says nothing about the names, and leaves `was_asked` alone. */
+static bool check_chip(const char *name, char *const *metrics, bool is_sampled, bool *was_asked,
+                       struct problem *problem) {
     const struct chip exact = {name, CUPTI_PROFILER_TYPE_RANGE_PROFILER, NULL};
     const struct chip sampled = {name, CUPTI_PROFILER_TYPE_PM_SAMPLING, NULL};
     CLEANUP(plan_close) struct plan *plan = plan_start(is_sampled ? &sampled : &exact, problem);
+    *was_asked |= plan != NULL;
     if (plan && is_sampled)
         plan_add_list(plan, ALWAYS_SAMPLED, problem);
     for (char *const *metric = metrics; plan && *metric; metric++) {
@@ -124,10 +127,11 @@ static bool check_metrics(char *const *metrics, bool is_sampled, struct problem 
         else
             g_ptr_array_add(chips, (char *)all.items[i]);
     struct problem later;
+    bool was_asked = false;
     for (unsigned i = 0; i < chips->len; i++)
-        if (check_chip(chips->pdata[i], metrics, is_sampled, i ? &later : problem))
+        if (check_chip(chips->pdata[i], metrics, is_sampled, &was_asked, was_asked ? &later : problem))
             return true;
-    return !chips->len;
+    return !was_asked;
 }
 
 /* The old event API has names of its own for each chip, which the collector looks up. */
