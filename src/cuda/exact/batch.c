@@ -103,11 +103,13 @@ static bool read_entry(struct batch *batch, const struct entry *entry, size_t fi
     return true;
 }
 
+/* A profiler that is left running makes graph launches fail, and at exit it may be too late to disable it. */
 static bool fail(struct batch *batch, const struct problem *problem) {
     if (!batch->has_failed)
         guest_warn("no%s counters on GPU %d, only times: %s.", batch->measured_count ? " more" : "", batch->device,
                    problem->text);
     batch->has_failed = true;
+    profiler_disable(&batch->profiler);
     return false;
 }
 
