@@ -65,7 +65,8 @@ void sampler_link_add_device(CUdevice device) {
         atomic_fetch_or(&sampler.claimed_devices, bit) & bit)
         return;
     sampler.uuids[device] = device_uuid(device);
-    send_lease(windows_is_open() ? LEASE_SAMPLE : LEASE_STANDBY, sampler.uuids[device], true);
+    if (!send_lease(windows_is_open() ? LEASE_SAMPLE : LEASE_STANDBY, sampler.uuids[device], true))
+        JOURNAL_ADD(guest_journal(), loss, .what = "counter samples", .cause = "the sampler could not be reached");
     sampler.active_ns = clock_monotonic_ns();
     sampler.devices |= bit;
 }

@@ -79,6 +79,8 @@ struct origin_thread *origin_thread_enter(void) {
         identify(thread);
         thread->python = wants_stacks ? python_thread_self() : 0;
         pthread_setspecific(leave_key, thread);
+    } else {
+        paths_count_loss();
     }
     return origin_this_thread = thread;
 }

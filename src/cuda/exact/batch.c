@@ -71,8 +71,10 @@ static void add_to_round(const struct batch *batch, const struct entry *entry, c
     const size_t count = batch->results->plan->value_source_count;
     const bool is_first = !site->round;
     struct round *round = site->round = site->round ?: calloc(1, sizeof *round + count * sizeof(double));
-    if (!round)
+    if (!round) {
+        measurement_count_loss("out of memory");
         return;
+    }
     for (size_t i = 0; i < count; i++)
         if (is_first || isnan(round->sources[i]))
             round->sources[i] = sources[i];
@@ -223,9 +225,11 @@ static bool join_or_start(struct batch *batch, struct site *site) {
 
 static bool add_entry(struct batch *batch, struct entry entry, const CUpti_CallbackData *data) {
     entry.place = (struct place){clock_recording_ns(), data->correlationId, 0};
-    buffer_append(&batch->entries, &entry, sizeof entry);
-    if (batch->entries.failed) {
+    const bool is_whole = entry.graph_kernel_count || entry.record.name;
+    buffer_append(&batch->entries, &entry, is_whole ? sizeof entry : 0);
+    if (!is_whole || batch->entries.failed) {
         free((char *)entry.record.name);
+        measurement_count_loss("out of memory");
         return false;
     }
     sites_count_measured(&batch->sites, sites_get(&batch->sites, entry.site));

@@ -50,19 +50,30 @@ bool exact_is_on(void) {
     return settings.method;
 }
 
-static struct gpu *find_gpu(CUcontext handle) {
-    uint32_t device;
-    return handle && nv.cuptiGetDeviceId(handle, &device) == CUPTI_SUCCESS && device < MAX_DEVICES &&
-                   settings.devices >> device & 1
-               ? &gpus[device]
-               : NULL;
-}
-
 static struct context **find_context(struct gpu *gpu, CUcontext handle) {
     struct context **link = &gpu->contexts;
     while (*link && (*link)->batch.context != handle)
         link = &(*link)->next;
     return link;
+}
+
+/* A context that has the profiler must be found even when CUPTI fails, or its launches would run into a batch. */
+static struct gpu *find_gpu(CUcontext handle) {
+    uint32_t device;
+    struct problem problem;
+    if (!handle)
+        return NULL;
+    if (device_of_context(handle, &device, &problem))
+        return settings.devices >> device & 1 ? &gpus[device] : NULL;
+    for (struct gpu *gpu = gpus; gpu < gpus + MAX_DEVICES; gpu++) {
+        pthread_mutex_lock(&gpu->lock);
+        const bool is_here = *find_context(gpu, handle);
+        pthread_mutex_unlock(&gpu->lock);
+        if (is_here)
+            return gpu;
+    }
+    measurement_count_loss(problem.text);
+    return NULL;
 }
 
 static struct context *find_or_add_context(struct gpu *gpu, const CUpti_CallbackData *data) {
@@ -71,6 +82,8 @@ static struct context *find_or_add_context(struct gpu *gpu, const CUpti_Callback
     if (!*link && (*link = malloc(sizeof **link)))
         **link = (struct context){.batch = {data->context, device, data->contextUid},
                                   .uses_event_api = settings.event_count && device_has_event_api(device)};
+    if (!*link)
+        measurement_count_loss("out of memory");
     return *link;
 }
 
@@ -125,7 +138,9 @@ static bool measure_kernel(struct context *context, const CUpti_CallbackData *da
 
 static uint32_t graph_number(CUgraphExec executable) {
     uint32_t number = 0;
-    nv.cuptiGetGraphExecId(executable, &number);
+    struct problem problem;
+    if (!TRY_CUPTI(&problem, cuptiGetGraphExecId, executable, &number))
+        measurement_count_loss(problem.text);
     return number;
 }
 

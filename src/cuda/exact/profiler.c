@@ -37,7 +37,9 @@ bool profiler_clear(struct profiler *profiler, size_t range_count, struct proble
 static void resume_tracing(struct profiler *profiler) {
     if (profiler->has_records)
         nv.cuptiActivityDisableContext(profiler->context, CUPTI_ACTIVITY_KIND_KERNEL);
-    nv.cuptiActivityEnableContext(profiler->context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    struct problem problem;
+    if (!TRY_CUPTI(&problem, cuptiActivityEnableContext, profiler->context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))
+        JOURNAL_ADD(settings.journal, loss, .what = "launches", .cause = problem.text);
 }
 
 /* Only the first configuration after enabling counts; a later one just names the image. */

@@ -123,7 +123,8 @@ size_t request_scan_graph(CUgraph graph, CUdevice device) {
         journal_notice(
             settings.journal,
             "A graph is not measured, because replay could break it: it has a kernel that uses block clusters or waits "
-            "for other GPUs, a conditional node, or more than %d kernels. Sampled counters work on any graph.",
+            "for other GPUs, a conditional or unreadable node, or more than %d kernels. Sampled counters work on any "
+            "graph.",
             MAX_BATCH_KERNELS);
     has_warned = true;
     return 0;

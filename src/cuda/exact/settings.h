@@ -25,3 +25,8 @@ extern struct exact_settings {
 } settings;
 
 void settings_read(struct journal *journal);
+
+/* For a launch that should have been measured. */
+static inline void measurement_count_loss(const char *cause) {
+    JOURNAL_ADD(settings.journal, loss, .what = "measurements", .count = 1, .cause = cause);
+}

@@ -37,8 +37,11 @@ static uint32_t add_launch(struct sites *sites, const void *key, size_t size, ui
                                 : intern_find(&sites->keys, key, size);
     if (number && is_new)
         buffer_append(&sites->items, &(struct site){.kernel = kernel}, sizeof(struct site));
-    if (!number || number > sites->items.size / sizeof(struct site))
+    if (!number || number > sites->items.size / sizeof(struct site)) {
+        if (sites->keys.count < MAX_SITES)
+            measurement_count_loss("out of memory");
         return 0;
+    }
     struct site *site = sites_get(sites, number);
     site->gap_launches = is_new ? 0 : sites->launch_count - site->last_launch;
     site->last_launch = sites->launch_count;
