@@ -160,6 +160,14 @@ static bool prepare_graph(struct context *context, const CUpti_CallbackData *dat
     return current.graph_size && batch_start_empty(&context->batch, current.graph_size);
 }
 
+static void remember_graph(struct context *context, const CUpti_CallbackData *data) {
+    const cuGraphInstantiateWithFlags_params *arguments = data->functionParams;
+    const uint32_t graph = graph_number(*arguments->phGraphExec);
+    memo_put(&context->graph_sizes, graph, current.graph_size);
+    if (!memo_get(&context->graph_sizes, graph))
+        measurement_count_loss("out of memory");
+}
+
 /* Starting or stopping the profiler waits for the GPU, which would spoil a capture. So it rests during one. */
 bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
     const bool matters = role == CALL_KERNEL || role == CALL_GRAPH || role >= CALL_INSTANTIATE;
@@ -196,9 +204,7 @@ void exact_on_exit(enum call_role role, const CUpti_CallbackData *data) {
     else if (current.is_measured)
         batch_after_call(&context->batch, has_succeeded);
     if (role == CALL_INSTANTIATE && current.is_measured && has_succeeded)
-        memo_put(&context->graph_sizes,
-                 graph_number(*((const cuGraphInstantiateWithFlags_params *)data->functionParams)->phGraphExec),
-                 current.graph_size);
+        remember_graph(context, data);
     gpu->capture_count += role == CALL_BEGIN_CAPTURE && has_succeeded;
     gpu->capture_count -= role == CALL_END_CAPTURE && gpu->capture_count &&
                           (has_succeeded || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
