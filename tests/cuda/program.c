@@ -59,7 +59,7 @@ static void check(bool condition, const char *what) {
 }
 
 static void create_context(struct step *step) {
-    check(cuInit(0) == CUDA_SUCCESS, "cuInit");
+    check(gpu_start() == CUDA_SUCCESS, "cuInit");
     context = gpu_create_context(step ? (CUdevice)step->number : 0);
 }
 
@@ -232,14 +232,18 @@ static void subscribe(UNUSED struct step *step) {
     dprintf(STDOUT_FILENO, "subscribing gave %d\n", cuptiSubscribe(&handle, ignore_callback, NULL));
 }
 
+static uint64_t own_buffer[1 << 16];
+
 static void lend_buffer(uint8_t **data, size_t *size, UNUSED size_t *max_records) {
-    static uint64_t room[1 << 16];
-    *data = (uint8_t *)room;
-    *size = sizeof room;
+    *data = (uint8_t *)own_buffer;
+    *size = sizeof own_buffer;
 }
 
-static void drop_buffer(UNUSED CUcontext owner, UNUSED uint32_t stream_id, UNUSED uint8_t *data, UNUSED size_t size,
-                        UNUSED size_t valid_bytes) {}
+/* A real profiler would free it. */
+static void drop_buffer(UNUSED CUcontext owner, UNUSED uint32_t stream_id, uint8_t *data, UNUSED size_t size,
+                        UNUSED size_t valid_bytes) {
+    check(data == (uint8_t *)own_buffer, "getting our own buffer back");
+}
 
 static void take_records(UNUSED struct step *step) {
     cuptiActivityRegisterCallbacks(lend_buffer, drop_buffer);

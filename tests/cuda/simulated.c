@@ -34,6 +34,13 @@ void assert_nothing_runs(void) {
     }
 }
 
+const char *scarcity(void) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+    skip();
+#endif
+    return "LD_PRELOAD=$SIM/libsim_scarcity.so";
+}
+
 struct result run_to_status(int status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

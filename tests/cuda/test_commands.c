@@ -69,6 +69,13 @@ TEST(names_are_checked_against_all_chips_when_there_is_no_gpu) {
     shell_ok("SIM_GPUS=0 " RECORD "--metrics dram__bytes_read.sum true");
 }
 
+TEST(names_that_cannot_be_checked_do_not_keep_the_program_from_running) {
+    const struct result result =
+        run("SIM_FAIL=cuptiProfilerHostInitialize:1+ " RECORD "--metrics l2_bytes gpu run first");
+    assert_text(launches(result.report), "first=1");
+    assert_contains(result.err, "Counters were not sampled");
+}
+
 TEST(doctor_tries_each_gpu) {
     json_object *result = shell_json("SIM_GPUS=2 TMPDIR=$PWD kerntap doctor --format json");
     assert_contains(text_at(named_in(result, "/checks", "CUPTI"), "/detail"), "13.0");

@@ -94,7 +94,7 @@ TEST(samples_that_the_sampler_was_too_slow_for_are_counted) {
 
 /* The first burst is 30,000 samples with a kernel in them, and the gap after it less than a second. */
 TEST(a_long_run_is_sampled_in_bursts_at_changing_intervals) {
-    json_object *report = run(RECORD "--interval 50us gpu for-ms 3000 { " WORK " }").report;
+    json_object *report = run(RECORD "--interval 50us gpu repeat 60 { " WORK " }").report;
     assert_sampled(report);
     assert_between(number_at(report, "/devices/0/samples/share_of_launch_time"), 0.2, 0.92);
     assert_text(query("SELECT count(DISTINCT duration_ns) > 1 FROM samples WHERE metric = 'instructions' AND value"),

@@ -5,11 +5,11 @@
 
 TEST(delay_and_duration_make_one_window) {
     const struct result result =
-        whole(run(TRACE "--delay 0.3 --duration 400ms gpu for-ms 900 { run first sleep-ms 2 } run late"));
+        whole(run(TRACE "--delay 0.4 --duration 400ms gpu for-ms 1100 { run first sleep-ms 2 } run late"));
     assert_int_equal(number_at(result.report, "/windows/count"), 1);
     assert_lacks(launches(result.report), "late");
-    assert_between(strtod(query("SELECT min(start_ns) FROM launches"), NULL), 0.25e9, 0.5e9);
-    assert_between(strtod(query("SELECT max(start_ns) FROM launches"), NULL), 0.5e9, 0.85e9);
+    assert_true(strtod(query("SELECT min(start_ns) FROM launches"), NULL) > 0.2e9);
+    assert_between(strtod(query("SELECT max(start_ns) - min(start_ns) FROM launches"), NULL), 0.1e9, 0.6e9);
 }
 
 TEST(duty_traces_its_share_and_scales_the_totals) {

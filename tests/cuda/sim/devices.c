@@ -35,6 +35,10 @@ static void start_driver(void) {
 
 CUresult cuInit(UNUSED unsigned flags) {
     MAY_FAIL;
+    return gpu_start();
+}
+
+CUresult gpu_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_driver);
     return visible_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;

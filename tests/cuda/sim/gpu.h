@@ -35,6 +35,8 @@ enum {
     SIM_BLOCK_FMAS = 3200
 };
 
+/* Like all of these, it never fails by SIM_FAIL, which is for the calls that kerntap makes. */
+CUresult gpu_start(void);
 CUcontext gpu_create_context(CUdevice device);
 void gpu_destroy_context(CUcontext context);
 /* The kernel must last. A call that launches nothing, such as cuProfilerStart, takes NULL. */
