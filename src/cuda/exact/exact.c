@@ -14,6 +14,9 @@
 #define BATCH_PATIENCE_NS (500 * NS_PER_MS)
 #define LOCK_PATIENCE_NS (2 * NS_PER_S)
 
+/* In place of a graph's size. */
+#define NO_LONGER_MEASURED UINT64_MAX
+
 enum {
     EARLY_MEASUREMENTS = 256
 };
@@ -147,7 +150,9 @@ static uint32_t graph_number(CUgraphExec executable) {
 static bool measure_graph(struct context *context, const CUpti_CallbackData *data) {
     const uint32_t graph = graph_number(((const cuGraphLaunch_params *)data->functionParams)->hGraph);
     const size_t kernel_count = memo_get(&context->graph_sizes, graph);
-    const uint32_t site = kernel_count && choice_admit() ? sites_add_graph(&context->batch.sites, graph) : 0;
+    if (!kernel_count || kernel_count == NO_LONGER_MEASURED)
+        return false;
+    const uint32_t site = choice_admit() ? sites_add_graph(&context->batch.sites, graph) : 0;
     return site && batch_add_graph(&context->batch, site, kernel_count, data);
 }
 
@@ -168,9 +173,18 @@ static void remember_graph(struct context *context, const CUpti_CallbackData *da
         measurement_count_loss("out of memory");
 }
 
+/* An update can bring in a kernel that must not be replayed. It launches nothing, so this gives false. */
+static bool check_update(struct context *context, const CUpti_CallbackData *data) {
+    const cuGraphExecUpdate_v2_params *arguments = data->functionParams;
+    const uint32_t graph = graph_number(arguments->hGraphExec);
+    if (memo_get(&context->graph_sizes, graph) && !request_scan_graph(arguments->hGraph, context->batch.device))
+        memo_slot(&context->graph_sizes, graph)->value = NO_LONGER_MEASURED;
+    return false;
+}
+
 /* Starting or stopping the profiler waits for the GPU, which would spoil a capture. So it rests during one. */
 bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
-    const bool matters = role == CALL_KERNEL || role == CALL_GRAPH || role >= CALL_INSTANTIATE;
+    const bool matters = role == CALL_KERNEL || role == CALL_GRAPH || role >= CALL_GRAPH_UPDATE;
     struct gpu *gpu = matters && !current.context ? find_gpu(data->context) : NULL;
     if (!gpu)
         return false;
@@ -178,10 +192,11 @@ bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
     struct context *context = current.context = find_or_add_context(gpu, data);
     current.token = data->correlationData;
     current.is_measured = context && !gpu->capture_count && !is_exiting &&
-                          (role == CALL_KERNEL        ? measure_kernel(context, data)
-                           : role == CALL_GRAPH       ? measure_graph(context, data)
-                           : role == CALL_INSTANTIATE ? prepare_graph(context, data)
-                                                      : false);
+                          (role == CALL_KERNEL         ? measure_kernel(context, data)
+                           : role == CALL_GRAPH        ? measure_graph(context, data)
+                           : role == CALL_INSTANTIATE  ? prepare_graph(context, data)
+                           : role == CALL_GRAPH_UPDATE ? check_update(context, data)
+                                                       : false);
     struct batch *running = current.is_measured ? NULL : batch_running_on((CUdevice)(gpu - gpus));
     if (running) {
         batch_finish(running);
