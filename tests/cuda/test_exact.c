@@ -156,7 +156,13 @@ TEST(kernels_that_wait_for_peers_are_skipped_unless_named) {
         assert_contains(result.err, "Skipped ncclDevKernel");
         assert_counts(whole(run("%s -k nccl gpu run nccl_alone:2", *mode)).report, "nccl", 2);
     }
+}
+
+TEST(graphs_that_replay_would_break_are_left_alone) {
     assert_contains(run(REPLAY GRAPH "condition instantiate graph").err, "A graph is not measured");
+    assert_contains(run(REPLAY "gpu capture { run clustered } instantiate graph").err, "A graph is not measured");
+    assert_text(run(REPLAY "gpu capture { run first } instantiate graph capture { run nccl } update graph").out,
+                "ran 2 kernels\n");
 }
 
 TEST(windows_do_not_change_the_counts) {

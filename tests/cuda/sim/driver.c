@@ -157,7 +157,9 @@ CUresult gpu_call(CUpti_CallbackId call, CUfunction kernel, CUstream stream) {
 }
 
 static int kernel_attribute(CUfunction_attribute attribute) {
-    return attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? SIM_REGISTERS : SIM_STATIC_SHARED_BYTES;
+    return attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? SIM_REGISTERS
+           : attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? SIM_STATIC_SHARED_BYTES
+                                                              : 0;
 }
 
 /* The runtime's handles are kernels of libraries, which the calls for functions refuse. Here some are of each kind. */

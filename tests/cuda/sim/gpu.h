@@ -16,7 +16,8 @@
 
 #define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
 
-/* A kernel's counters follow from its blocks. The names `hung`, `no_times` and `reversed_times` do as they say. */
+/* A kernel's counters follow from its blocks. The names `hung`, `no_times`, `reversed_times` and `clustered` do as they
+ * say, and one with `nccl` waits for peers unless it has `alone`. */
 struct CUfunc_st {
     const char *name;
     unsigned blocks;

@@ -155,6 +155,11 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *k
     ANSWER(&kernel->func, node->work.kernel);
 }
 
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, UNUSED CUkernelNodeAttrID attribute,
+                                       CUkernelNodeAttrValue *value) {
+    ANSWER(&value->clusterDim.x, strcmp(node->work.kernel->name, "clustered") == 0 ? 2 : 0);
+}
+
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child) {
     ANSWER(child, node->child);
 }

@@ -105,6 +105,8 @@ CUresult profiler_measure(const struct work *work) {
         return CUDA_SUCCESS;
     if (work->executable && !(profiler->replays && work->executable->is_seen_by_replay))
         return profiler->replays ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+    if (work->executable && strcmp(work->kernel->name, "clustered") == 0)
+        return CUDA_ERROR_ILLEGAL_INSTRUCTION;
     sim_require(!strstr(work->kernel->name, "nccl") || strstr(work->kernel->name, "alone"),
                 "a kernel that waits for its peers is not serialised");
     const size_t pass_count = profiler->config.pass_count;
