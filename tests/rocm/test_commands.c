@@ -29,8 +29,8 @@ TEST(the_summary_and_the_report_have_times_and_theoretical_occupancy) {
 TEST(a_recorded_trace_is_annotated_with_its_source) {
     machine_use("gfx1100");
     use_trace(AMD_GFX11, "start scalar-load end unit=2 start end");
-    const struct outcome recorded =
-        shell_ok("kerntap record --thread-trace -k hungry gpu start load=k.co queue run=saxpy run=hungry unload");
+    const struct outcome recorded = shell_ok(
+        "kerntap record --cpu off --thread-trace -k hungry gpu start load=k.co queue run=saxpy run=hungry unload");
     assert_contains(recorded.err, "Next: kerntap annotate");
     json_object *result = shell_json("kerntap annotate --format json");
     assert_int_equal(length_at(result, "/kernels"), 1);

@@ -47,7 +47,7 @@ TEST(an_sdk_that_refuses_us_is_named) {
 
 TEST(kerntap_may_be_installed_under_any_name) {
     machine_use("gfx90a");
-    shell_ok("mkdir 'a \"b\": c' && cp $BUILD_DIR/kerntap $COLLECTOR a* && a*/kerntap record " PROGRAM);
+    shell_ok("mkdir 'a \"b\": c' && cp $BUILD_DIR/{kerntap,*.so} a* && a*/kerntap record " PROGRAM);
     assert_recorded_once();
 }
 
