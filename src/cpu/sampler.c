@@ -46,8 +46,10 @@ static uint64_t recording_ns(const struct cpu_sampler *sampler, uint64_t monoton
 static void name_generated_code(struct cpu_sampler *sampler, const struct cpu_process *process) {
     uint64_t dumped_until_ns = 0;
     ARRAY_FOREACH(process->jit->files, const struct jit_file, file) {
-        const bool is_spare = file->kind == JIT_MAP && process->jit->runtimes && file->growth->len &&
-            recording_ns(sampler, g_array_index(file->growth, struct map_growth, file->growth->len - 1).time_ns) < dumped_until_ns + SAME_MOMENT_NS;
+        const bool is_spare =
+            file->kind == JIT_MAP && process->jit->runtimes && file->growth->len &&
+            recording_ns(sampler, g_array_index(file->growth, struct map_growth, file->growth->len - 1).time_ns) <
+                dumped_until_ns + SAME_MOMENT_NS;
         const uint64_t until_ns = is_spare ? 0 : sampler->setup.name_generated(&sampler->naming, process, file);
         dumped_until_ns = MAX(dumped_until_ns, until_ns);
     }
