@@ -9,6 +9,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla 
 add_compile_definitions(_GNU_SOURCE KERNTAP_VERSION="${PROJECT_VERSION}")
 include_directories(src include)
 
+set(KERNTAP_FETCHED ${PROJECT_SOURCE_DIR}/.deps CACHE PATH
+    "The last place where the command looks for rocm/, nvdisasm/ and duckdb/ at run time")
+
 include(CTest)
 include(GNUInstallDirs)
 include(cmake/Layers.cmake)
@@ -24,6 +27,7 @@ foreach(layer base journal guest jit cuda rocm cpu recording code analysis outpu
 endforeach()
 
 add_subdirectory(examples)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -22,7 +22,7 @@ static struct {
 static const GOptionEntry entries[] = {
     {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
      "Show the kernels and functions with this in their name, or regex:RE", "TEXT"},
-    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "table (the default) or json", "FORMAT"},
+    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "The format (table)", "table|json"},
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output, "Write to this file instead of stdout", "FILE"},
     {0}};
 

@@ -177,16 +177,17 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
 }
 
 void rocm_diagnose(GArray *checks) {
-    if (!check_driver(checks))
-        return;
+    const bool has_driver = check_driver(checks);
     g_autofree char *collector = backend_find_library(ROCM_COLLECTOR);
     g_autofree char *program = backend_find_library(SELFTEST_PROGRAM);
     if (!collector || !program) {
-        conclude(checks, "AMD collector", CHECK_FAILED,
+        conclude(checks, "AMD collector", has_driver ? CHECK_FAILED : CHECK_ABSENT,
                  "set ROCM_PATH or run scripts/install-dependencies, and rebuild",
                  "kerntap was built without ROCm's headers");
         return;
     }
+    if (!has_driver)
+        return;
     g_autoptr(GError) error = NULL;
     g_autofree char *scratch = g_dir_make_tmp("kerntap-doctor-XXXXXX", &error);
     if (!scratch) {

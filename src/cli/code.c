@@ -12,8 +12,8 @@ static struct {
 } given;
 
 static const GOptionEntry entries[] = {
-    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format,
-     "table (the default), json, or log for loads and unloads in order", "FORMAT"},
+    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "The format (table); log has the loads and unloads in order",
+     "table|json|log"},
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output, "Write to this file, not to stdout", "FILE"},
     {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
      "Show only symbols with this in their name, or regex:RE", "TEXT"},

@@ -16,7 +16,7 @@ static const GOptionEntry entries[] = {
     {"events", 0, 0, G_OPTION_ARG_NONE, &given.wants_events, "List the names for record --events instead", NULL},
     {"passes", 0, 0, G_OPTION_ARG_NONE, &given.wants_all_passes, "Count passes for a long list too, which is slow",
      NULL},
-    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "table (the default), json or csv", "FORMAT"},
+    {"format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "The format (table)", "table|json|csv"},
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output, "Write to this file instead of stdout", "FILE"},
     {0}};
 

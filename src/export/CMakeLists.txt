@@ -6,7 +6,7 @@ find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
 kerntap_layer(export kerntap_output SQLite::SQLite3 ZLIB::ZLIB ${PROTOBUF_C_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(kerntap_export SYSTEM PRIVATE ${generated})
-target_compile_definitions(kerntap_export PRIVATE FETCHED_DUCKDB="${PROJECT_SOURCE_DIR}/.deps/duckdb")
+target_compile_definitions(kerntap_export PRIVATE FETCHED_DUCKDB="${KERNTAP_FETCHED}/duckdb")
 
 foreach(name perfetto pprof)
   add_custom_command(

@@ -1,0 +1,68 @@
+/* The tarball and the .deb, unpacked where they were not made. */
+#include "cpu/events.h"
+#include "support/harness.h"
+
+#define MOVED "'other place'"
+
+static void assert_is_whole(const char *root) {
+    shell_ok("cd %s && ls lib*/libkerntap-jit.so include/kerntap/jit.h share/man/man1/kerntap-record.1* "
+             "share/bash-completion/completions/kerntap share/zsh/*/_kerntap share/fish/*/kerntap.fish "
+             "share/doc/kerntap/{copyright,docs/install.md} "
+             "share/doc/kerntap/third-party/{README.md,libiberty-dev.txt,libxxhash-dev.txt,libprotobuf-c-dev.txt}",
+             root);
+    shell_ok("grep -v '^#' $SOURCE_DIR/web/vendor/libraries | xargs -I @ ls %s/share/doc/kerntap/third-party/@.LICENSE",
+             root);
+    assert_string_equal(shell("find %s | grep -Ei '/(lib(cu|nv|hsa|amd|hip|roc|duckdb)|nvdisasm)[^/]*$'", root).out,
+                        "");
+}
+
+static void assert_profiles_node(const char *root) {
+    if (cpu_events_probe() != 0)
+        skip();
+    shell_ok("$SOURCE_DIR/tests/package/profile-node %s/bin/kerntap", root);
+}
+
+static void require_debian(void) {
+    if (shell("dpkg-query -W dpkg-dev libiberty-dev").status != 0)
+        skip();
+}
+
+TEST(the_tarball_is_small_and_needs_only_glibc) {
+    require_debian();
+    const char *size = shell_ok("stat -c %%s $($SOURCE_DIR/scripts/tarball $BUILD_DIR out/)").out;
+    assert_in_range(strtol(size, NULL, 10), 1000000, 15000000);
+    shell_ok("tar xf out/*.tar.gz && mv kerntap-* " MOVED " && ln -s " MOVED "/bin/kerntap link");
+    assert_is_whole(MOVED);
+
+    /* Not even a library on the user's own path takes the place of a bundled one. */
+    assert_contains(shell_ok("mkdir own && touch own/libz.so.1 own/libpcre2-8.so.0 && LD_LIBRARY_PATH=own "
+                             "LD_TRACE_LOADED_OBJECTS=1 ./link | tee found")
+                        .out,
+                    "bundled/libglib");
+    assert_string_equal(shell("grep -Ev 'other place/|^\\s(lib[cm]\\.so|linux-vdso|/.*/ld-linux)' found").out, "");
+    assert_lacks(shell_ok("./link record env").out, "bundled");
+
+    const char *sources = shell_ok("cd " MOVED "/share/doc/kerntap/third-party && ls libglib*.txt libdw*.txt "
+                                   "common-licenses/{LGPL-2.1,LGPL-3,GPL-3} >&2 && cat SOURCES")
+                              .out;
+    assert_contains(sources, "\nglib2.0=2.");
+    assert_contains(sources, "\nelfutils=0.");
+    assert_profiles_node(MOVED);
+}
+
+TEST(the_deb_depends_on_what_it_links) {
+    require_debian();
+    const char *depends = shell_ok("dpkg-deb -f $($SOURCE_DIR/scripts/deb $BUILD_DIR out) Depends").out;
+    static const char *const needed[] = {"libc6",      "libdw",   "libelf",   "libglib", "libjson-c",
+                                         "libsqlite3", "libzstd", "libzydis", "zlib"};
+    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++)
+        assert_contains(depends, needed[i]);
+    shell_ok("dpkg-deb -x out/*.deb . && ls usr/share/zsh/vendor-completions usr/share/man/man1/kerntap.1.gz");
+    assert_is_whole("usr");
+    assert_profiles_node("usr");
+}
+
+TEST(doctor_says_when_there_is_no_amd_collector) {
+    json_object *result = shell_json("cp $BUILD_DIR/kerntap . && ./kerntap doctor --format json");
+    assert_contains(text_at(named_in(result, "/checks", "AMD collector"), "/detail"), "without ROCm's headers");
+}
