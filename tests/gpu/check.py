@@ -270,7 +270,8 @@ def windows_around_graphs():
 def pc_sampling():
     whole(record("known-counts-pc", "--pc-sampling known_counts 50"))
     for kernel, text in ("read_gib", "sum += in[i]"), ("dfma_chain", "fma(x, a, b)"):
-        listing = json.loads(subprocess.check_output(f"kerntap annotate known-counts-pc.ktap -k {kernel} --format json".split()))
+        command = f"kerntap annotate known-counts-pc.ktap -k {kernel} --format json"
+        listing = json.loads(subprocess.check_output(command.split()))
         counts = defaultdict(int)
         for instruction in listing["kernels"][0]["instructions"]:
             counts[instruction.get("line")] += instruction["count"]
@@ -299,7 +300,8 @@ def training():
     assert all(kernel["lines"][0]["file"].endswith("gpt_train.py") for kernel in whole(report("gpt"))["kernels"])
     scores = accuracy.compare("gpt.ktap", "gpt-exact.ktap")
     assert max(score["error"] for score in scores.values()) <= 0.03, scores
-    return f"bare and exact {seconds} s; ranges {share:.2%}; summary {summary_seconds:.2f} s; {accuracy.describe(scores)}"
+    figures = f"bare and exact {seconds} s; ranges {share:.2%}; summary {summary_seconds:.2f} s"
+    return f"{figures}; {accuracy.describe(scores)}"
 
 
 @check
@@ -321,7 +323,8 @@ def gate():
 
 @check
 def ranks():
-    result = record("torchrun", f"{sys.executable} -m torch.distributed.run --nproc-per-node 2 {shutil.which('ranks.py', os.F_OK)}")
+    script = shutil.which("ranks.py", os.F_OK)
+    result = record("torchrun", f"{sys.executable} -m torch.distributed.run --nproc-per-node 2 {script}")
     equal((len(result["job"]["ranks"]), result["job"]["straggler"]["rank"]), (2, "1"))
 
 
