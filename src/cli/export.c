@@ -52,17 +52,6 @@ static bool read_options(GOptionContext *context, char ***arguments, struct expo
            FAIL(error, "--stacks is for pprof and folded, not for %s", request->format->name);
 }
 
-static bool check_output(const struct recording *recording, GError **error) {
-    AUTO_FREE char *output = given.output ? realpath(given.output, NULL) : NULL;
-    POINTERS_FOREACH(recording->parts, const struct part, part) {
-        AUTO_FREE char *input = output ? realpath(part->path, NULL) : NULL;
-        if (input && strcmp(input, output) == 0)
-            return FAIL(error, "-o would replace %s, which is part of the recording; choose another name",
-                        given.output);
-    }
-    return true;
-}
-
 static void note_signal(int number) {
     stop_signal = number;
 }
@@ -81,8 +70,7 @@ static bool write_export(GOptionContext *context, char ***arguments, GError **er
     if (!read_options(context, arguments, &request, error))
         return false;
     OWNED(recording) recording = options_open_recording(*arguments, error);
-    if (!recording || !option_time_range(given.from, given.to, recording, &request.range, error) ||
-        !check_output(recording, error))
+    if (!recording || !option_time_range(given.from, given.to, recording, &request.range, error))
         return false;
     catch_signals();
     g_autoptr(GPtrArray) warnings = export_run(recording, request, error);

@@ -1,5 +1,7 @@
 #include "output/sink.h"
 
+#include "recording/folder.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -25,12 +27,20 @@ static FILE *open_partial(struct sink *sink, const struct stat *existing) {
 }
 
 struct sink *sink_open(const char *path, GError **error) {
+    if (path && !*path) {
+        (void)FAIL(error, "-o needs a name");
+        return NULL;
+    }
     OWNED(sink) sink = g_new0(struct sink, 1);
     sink->stream = stdout;
     if (path && strcmp(path, "-") != 0) {
         struct stat status;
         const bool exists = stat(path, &status) == 0, is_special = exists && !S_ISREG(status.st_mode);
         sink->path = (is_special ? NULL : realpath(path, NULL)) ?: g_strdup(path); /* a link keeps pointing at it */
+        if (exists && folder_owns_file(sink->path)) {
+            (void)FAIL(error, "-o would replace %s, which is part of a recording; choose another name", path);
+            return NULL;
+        }
         sink->stream = is_special ? fopen(path, "we") : open_partial(sink, exists ? &status : NULL);
     }
     if (!sink->stream) {

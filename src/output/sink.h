@@ -11,7 +11,7 @@ struct sink {
     char *partial_path; /* the file being written, for libraries that want a name; NULL for stdout, pipes and devices */
 };
 
-/* NULL and "-" mean stdout. */
+/* NULL and "-" mean stdout. A file of a recording is refused. */
 struct sink *sink_open(const char *path, GError **error);
 /* Checks that everything was written, and puts the file in its place. */
 bool sink_commit(struct sink *sink, GError **error);

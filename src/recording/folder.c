@@ -252,3 +252,11 @@ bool folder_leave(const struct folder *folder) {
     set_lock(folder->lock_fd, LOCK_DOOR, F_UNLCK);
     return is_last;
 }
+
+bool folder_owns_file(const char *path) {
+    g_autofree char *name = g_path_get_basename(path), *parent = g_path_get_dirname(path);
+    g_autofree char *parent_name = g_path_get_basename(parent);
+    g_autofree char *marker_above = g_build_filename(parent, "..", RECORDING_MARKER, NULL);
+    return strcmp(name, RECORDING_MARKER) == 0 || is_our_file(name, false) ||
+           (strcmp(parent_name, RECORDING_OBJECTS) == 0 && g_file_test(marker_above, G_FILE_TEST_EXISTS));
+}

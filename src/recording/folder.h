@@ -28,3 +28,6 @@ struct folder *folder_join(const char *pattern, enum folder_policy policy, struc
 bool folder_leave(const struct folder *folder);
 void folder_free(struct folder *folder);
 DEFINE_OWNER(folder)
+
+/* Whether a file, given by its real path, is a part of some recording. */
+bool folder_owns_file(const char *path);

@@ -29,7 +29,7 @@ TEST(mistakes_are_named) {
     assert_refused("kerntap export -o a.db --stacks cpu", "--stacks is for pprof and folded");
     assert_refused("kerntap export -o a.db --from 2 --to 1", "--to must be later than --from");
     assert_refused("kerntap export -o missing/a.db", "cannot write missing/a.db: No such file or directory");
-    assert_refused("kerntap export --format pprof -o kerntap.ktap/*.ktj", "which is part of the recording");
+    assert_refused("kerntap export --format pprof -o kerntap.ktap/*.ktj", "which is part of a recording");
     assert_refused("kerntap export --format pprof -o /dev/full", "No space left on device");
     assert_refused("KERNTAP_DUCKDB=/missing.so kerntap export -o a.parquet", "cannot load DuckDB from $KERNTAP_DUCKDB");
     assert_string_equal(shell_ok("ls").out, "kerntap.ktap\n");
