@@ -49,7 +49,7 @@ static int annotate_run(GOptionContext *context, char ***arguments, GError **err
     CLEANUP(filter_free) struct filter filter = {0};
     unsigned format = FORMAT_TABLE;
     if (!options_parse(context, entries, arguments, error) || !option_filter(given.kernels, &filter, error) ||
-        !option_choice("--format", given.format, (const char *[]){"table", "json", NULL}, &format, error))
+        !option_format(given.format, given.output, (const char *[]){"table", "json", NULL}, &format, error))
         return EXIT_ERROR;
     OWNED(recording) recording = options_open_recording(*arguments, error);
     if (!recording)

@@ -35,8 +35,10 @@ static void attach_empty_values(const GOptionEntry *entries, char **arguments) {
     }
 }
 
-bool backend_parse_options(GOptionContext *context, char ***arguments, GError **error) {
+bool backend_parse_options(GOptionContext *context, const GOptionEntry *common, char ***arguments, GError **error) {
     g_auto(GStrv) typed = g_strdupv(*arguments);
+    g_option_context_add_main_entries(context, common, NULL);
+    options_spell_out(common, *arguments);
     for (const struct backend *const *backend = backends; *backend; backend++) {
         if ((*backend)->options) {
             g_option_context_add_main_entries(context, (*backend)->options, NULL);

@@ -59,6 +59,6 @@ extern const struct backend cpu_backend;
 extern const struct backend *const backends[];
 
 /* Adds the back ends' options to `context`, and parses. An optional value must be attached with `=`. */
-bool backend_parse_options(GOptionContext *context, char ***arguments, GError **error);
+bool backend_parse_options(GOptionContext *context, const GOptionEntry *common, char ***arguments, GError **error);
 /* The path of a library that ships with kerntap, such as a collector, or NULL when it was not built. */
 char *backend_find_library(const char *name);

@@ -37,7 +37,7 @@ static bool show_code(GOptionContext *context, char ***arguments, GError **error
     unsigned format = 0;
     CLEANUP(filter_free) struct filter filter = {0};
     if (!options_parse(context, entries, arguments, error) ||
-        !option_choice("--format", given.format, format_names, &format, error) ||
+        !option_format(given.format, given.output, format_names, &format, error) ||
         !option_filter(given.kernels, &filter, error))
         return false;
     if (g_strv_length(*arguments) > 1)

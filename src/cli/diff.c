@@ -88,7 +88,7 @@ static GPtrArray *list_warnings(const struct side *before, const struct side *af
 static bool read_options(GOptionContext *context, char ***arguments, struct wishes *wishes, GError **error) {
     if (!options_parse(context, entries, arguments, error) ||
         !option_percent("--fail-over", given.fail_over, &wishes->threshold, error) ||
-        !option_choice("--format", given.format, (const char *[]){"table", "json", NULL}, &wishes->is_json, error) ||
+        !option_format(given.format, given.output, (const char *[]){"table", "json", NULL}, &wishes->is_json, error) ||
         !option_top(given.top, &wishes->top, error) || !option_filter(given.kernels, &wishes->filter, error))
         return false;
     return g_strv_length(*arguments) == 2 ||

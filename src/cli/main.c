@@ -37,7 +37,7 @@ static int dispatch(char **words, GError **error) {
         print_usage(stderr);
         return EXIT_ERROR;
     }
-    if (strcmp(words[0], "--version") == 0 || strcmp(words[0], "version") == 0) {
+    if (g_strv_contains((const char *[]){"version", "--version", "-V", NULL}, words[0])) {
         puts("kerntap " KERNTAP_VERSION);
         return EXIT_SUCCESS;
     }
@@ -50,9 +50,10 @@ static int dispatch(char **words, GError **error) {
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_ascii_strcasecmp(words[0], commands[i]->name) == 0)
             return run_command(commands[i], words, error);
-    (void)FAIL(error,
-               "'%s' is not a command. To profile it, run `kerntap record %s`; `kerntap --help` lists the commands",
-               words[0], words[0]);
+    g_autofree char *program = g_find_program_in_path(words[0]);
+    g_autofree char *advice = program ? g_strdup_printf("To profile it, run `kerntap record %s`; ", words[0]) : NULL;
+    (void)FAIL(error, "'%s' is not a command. %s`kerntap --help` lists the commands", words[0],
+               words[0][0] == '-' ? "Options come after the command; " : advice ?: "");
     return EXIT_ERROR;
 }
 

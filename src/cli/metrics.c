@@ -67,7 +67,7 @@ static bool show_metrics(GOptionContext *context, char ***arguments, GError **er
     unsigned format = 0;
     g_autoptr(GPtrArray) chips = g_ptr_array_new();
     if (!options_parse(context, entries, arguments, error) ||
-        !option_choice("--format", given.format, format_names, &format, error) || !find_chips(chips, error))
+        !option_format(given.format, given.output, format_names, &format, error) || !find_chips(chips, error))
         return false;
     g_auto(GStrv) patterns = read_patterns(*arguments);
     const struct metric_query query = {chips->len ? chips->pdata[0] : NULL, patterns, given.wants_events,

@@ -3,9 +3,33 @@
 #include "base/clock.h"
 #include "guest/guest.h"
 
+/* The option with a value that a word starts with, in its long or short form; or NULL. */
+static const GOptionEntry *find_valued_option(const GOptionEntry *entries, const char *word) {
+    for (const GOptionEntry *entry = entries; word[0] == '-' && word[1] && entry->long_name; entry++)
+        if (entry->arg != G_OPTION_ARG_NONE &&
+            (word[1] == '-' ? strcmp(word + 2, entry->long_name) == 0 : word[1] == entry->short_name))
+            return entry;
+    return NULL;
+}
+
+void options_spell_out(const GOptionEntry *entries, char **arguments) {
+    for (char **word = arguments; *word && strcmp(*word, "--") != 0; word++) {
+        const GOptionEntry *entry = find_valued_option(entries, *word);
+        if (entry && ((*word)[1] == '-' || !(*word)[2])) {
+            word += word[1] != NULL; /* its value */
+        } else if (entry) {
+            g_autofree char *typed = *word;
+            *word = strcmp(typed + 1, entry->long_name) == 0
+                        ? g_strconcat("-", typed, NULL)
+                        : g_strconcat("--", entry->long_name, typed[2] == '=' ? "" : "=", typed + 2, NULL);
+        }
+    }
+}
+
 bool options_parse(GOptionContext *context, const GOptionEntry *entries, char ***arguments, GError **error) {
     g_autoptr(GError) problem = NULL;
     g_option_context_add_main_entries(context, entries, NULL);
+    options_spell_out(entries, *arguments);
     if (!g_option_context_parse_strv(context, arguments, &problem))
         return FAIL(error, "%s. `%s --help` lists the options", problem->message, g_get_prgname());
     g_auto(GStrv) all = *arguments;
@@ -24,6 +48,13 @@ bool option_choice(const char *option, const char *text, const char *const *choi
     }
     g_autofree char *list = g_strjoinv(", ", (char **)choices);
     return FAIL(error, "%s cannot be '%s'; choose from %s", option, text, list);
+}
+
+bool option_format(const char *text, const char *output, const char *const *formats, unsigned *index, GError **error) {
+    const char *dot = output ? strrchr(output, '.') : NULL;
+    if (dot)
+        option_choice("-o", dot + 1, formats, index, NULL);
+    return option_choice("--format", text, formats, index, error);
 }
 
 bool option_count(const char *option, const char *text, uint64_t *count, GError **error) {

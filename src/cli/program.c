@@ -18,6 +18,14 @@ static sigset_t held_signals(void) {
     return set;
 }
 
+static const char *advise_on_name(const char *name, bool exists) {
+    if (exists)
+        return ". For the file in this folder, put ./ before it";
+    if (g_regex_match_simple("^\\w+=", name, G_REGEX_RAW, 0))
+        return ". Set variables before `kerntap`";
+    return strchr(name, ' ') ? ". Give the program and its arguments as separate words, or use sh -c" : "";
+}
+
 int program_check(const char *name, GError **error) {
     g_autofree char *path = g_find_program_in_path(name);
     if (path)
@@ -27,8 +35,7 @@ int program_check(const char *name, GError **error) {
         (void)FAIL(error, "cannot run %s: it is not an executable file", name);
         return EXIT_CANNOT_RUN;
     }
-    (void)FAIL(error, "cannot run %s: not found%s", name,
-               exists ? ". For the file in this folder, put ./ before it" : "");
+    (void)FAIL(error, "cannot run %s: not found%s", name, advise_on_name(name, exists));
     return EXIT_NOT_FOUND;
 }
 
@@ -80,7 +87,11 @@ int program_run(struct program *program, GError **error) {
     AUTO_CLOSE int start_fd = program->start_fd, failure_fd = program->failure_fd;
     int cause, status = 0;
     if (write(start_fd, "", 1) == 1 && read(failure_fd, &cause, sizeof cause) == sizeof cause)
-        (void)FAIL(error, "cannot run %s: %s", program->name, g_strerror(cause));
+        (void)FAIL(
+            error, "cannot run %s: %s", program->name,
+            cause == ENOENT
+                ? "its interpreter was not found. In a script, check the #! line, and that lines end in LF, not CRLF"
+                : g_strerror(cause));
     const sigset_t held = held_signals();
     while (waitpid(program->pid, &status, WNOHANG) == 0) {
         siginfo_t info;

@@ -28,7 +28,8 @@ static const GOptionEntry entries[] = {
     {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.kernels,
      "Give the costly treatment only to kernels with this in their name, or to regex:RE", "TEXT"},
     {"launch-skip", 's', 0, G_OPTION_ARG_FILENAME, &given.launch_skip, "Skip this many matching launches first", "N"},
-    {"launch-count", 'c', 0, G_OPTION_ARG_FILENAME, &given.launch_count, "Stop after this many matching launches", "N"},
+    {"launch-count", 'c', 0, G_OPTION_ARG_FILENAME, &given.launch_count, "Then take this many; the program goes on",
+     "N"},
     {0}};
 
 static void run_free(struct run *run) {
@@ -57,8 +58,7 @@ static bool read_selection(struct run *run, GError **error) {
 
 static bool read_options(struct run *run, GOptionContext *context, char ***arguments, GError **error) {
     g_option_context_set_strict_posix(context, true); /* options after the program's name are its own */
-    g_option_context_add_main_entries(context, entries, NULL);
-    if (!backend_parse_options(context, arguments, error))
+    if (!backend_parse_options(context, entries, arguments, error))
         return false;
     run->program = *arguments;
     if (!run->program[0])

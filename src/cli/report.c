@@ -29,7 +29,7 @@ static bool read_options(GOptionContext *context, char ***arguments, struct repo
         {0}};
     unsigned view = 0, format_index = 0;
     if (!options_parse(context, entries, arguments, error) || !option_choice("--by", given.view, views, &view, error) ||
-        !option_choice("--format", given.format, formats, &format_index, error) ||
+        !option_format(given.format, given.output, formats, &format_index, error) ||
         !option_top(given.top, &request->top, error))
         return false;
     *format = report_find_format(formats[format_index]);

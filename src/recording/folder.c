@@ -59,6 +59,8 @@ static bool expand_pattern(GString *name, const char *pattern, GError **error) {
     }
     while (name->len > 1 && name->str[name->len - 1] == '/')
         g_string_truncate(name, name->len - 1);
+    if (strcmp(name->str, "-") == 0)
+        return FAIL(error, "a recording is a folder, so it cannot go to stdout. Give -o a name");
     return name->len || FAIL(error, "the output name is empty");
 }
 

@@ -22,3 +22,34 @@ TEST(no_command_writes_over_a_recording) {
     shell_ok("diff -r $SOURCE_DIR/tests/fixtures/known-counts-pc.ktap kerntap.ktap");
     assert_contains(shell("kerntap report -o ''").err, "-o needs a name");
 }
+
+TEST(the_suffix_of_the_output_chooses_the_format) {
+    copy_recording();
+    for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
+        assert_int_equal(number_at(shell_json("kerntap %s -o out.JSON && cat out.JSON", writers[i]), "/schema"), 1);
+    assert_contains(shell_ok("kerntap report -o out.html && cat out.html").out, "</html>");
+    assert_contains(shell_ok("kerntap report -o out.csv && cat out.csv").out, "id,name,launches,");
+    assert_contains(shell_ok("kerntap report -o out.txt && cat out.txt").out, "nothing lost");
+    assert_contains(shell_ok("kerntap report --format table -o out.json && cat out.json").out, "nothing lost");
+}
+
+TEST(a_value_may_be_joined_to_its_short_option) {
+    copy_recording();
+    const char *expected = shell_ok("kerntap report -k dfma").out;
+    assert_string_equal(shell_ok("kerntap report -kdfma").out, expected);
+    assert_string_equal(shell_ok("kerntap report -k=dfma").out, expected);
+    assert_string_equal(shell_ok("kerntap report -kernel dfma").out, expected);
+    shell_ok("kerntap report -o -kept && test -s ./-kept");
+    assert_string_equal(shell_ok("kerntap record -orun -c10 echo -ofile -c1 && test -d run").out, "-ofile -c1\n");
+}
+
+TEST(slips_get_advice_that_fits) {
+    shell_ok("printf '#!/bin/sh\\r\\n' >script; chmod +x script");
+    assert_contains(shell("kerntap record ./script").err, "not CRLF");
+    assert_contains(shell("kerntap record RANK=0 true").err, "Set variables before `kerntap`");
+    assert_contains(shell("kerntap record 'ls -l'").err, "separate words");
+    assert_contains(shell("kerntap record -o - true").err, "cannot go to stdout");
+    assert_contains(shell("kerntap -o run record true").err, "Options come after the command");
+    assert_contains(shell("kerntap true").err, "`kerntap record true`");
+    assert_lacks(shell("kerntap reprot").err, "kerntap record");
+}
