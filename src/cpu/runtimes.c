@@ -87,6 +87,11 @@ static bool can_switch_on_node(struct journal *journal, const char *arguments) {
     return is_safe;
 }
 
+/* node aborts when it cannot create its map, which is always in /tmp. */
+static bool can_add_node_map(const struct runtimes *runtimes) {
+    return is_on(runtimes->switched_on, NODE) && access("/tmp", W_OK) == 0;
+}
+
 static void choose_dump_folder(struct runtimes *runtimes, char ***environment) {
     const char *users = g_environ_getenv(*environment, DUMP_FOLDER_VARIABLE);
     if (users && *users) {
@@ -114,7 +119,7 @@ struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, cha
         const bool is_wanted =
             level >= known[i].level || (i == LIBXSMM && level == JIT_AUTO && libxsmm_has_perf_support(program[0]));
         if (!is_wanted || is_set_by_user(&known[i], arguments) || is_set_by_user(&known[i], variables) ||
-            (i == NODE && !can_switch_on_node(journal, arguments)) || (i == NODE_MAP && !runtimes->switched_on))
+            (i == NODE && !can_switch_on_node(journal, arguments)) || (i == NODE_MAP && !can_add_node_map(runtimes)))
             continue;
         switch_on(&known[i], wants_stacks, environment);
         runtimes->switched_on |= 1U << i;

@@ -43,6 +43,16 @@ TEST(a_killed_node_is_named_from_its_map) {
     assert_false(remove_map_of(pid));
 }
 
+#define WITH_READ_ONLY_TMP                                                                                             \
+    "unshare -rm sh -c 'mount --bind . /mnt && cd /mnt && mount -t tmpfs -o ro none /tmp && exec \"$@\"' - "
+
+TEST(node_runs_where_tmp_is_read_only) {
+    write_script();
+    require(WITH_READ_ONLY_TMP "kerntap --version");
+    shell_ok(WITH_READ_ONLY_TMP "kerntap record node hot.js");
+    assert_hot_is_named();
+}
+
 TEST(what_the_user_asked_of_node_stays) {
     write_script();
     shell_ok("NODE_OPTIONS=--perf-prof kerntap record node hot.js && rm jit-*.dump isolate-*.log");
