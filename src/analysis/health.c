@@ -190,7 +190,8 @@ static void warn_of_sampling(struct health *health, const struct device *device,
     if (sampling->doubts.foreign_load)
         health_warn(health, "Another program seems to have used %s, so the sampled counters may be far off.", name);
     if (sampling->doubts.coarse_samples)
-        health_warn(health, "The samples are long for these kernels. A shorter --interval narrows the intervals.");
+        health_warn(health,
+                    "The kernels are short beside the counter samples. A shorter --interval narrows the margins.");
     if (sampling->doubts.pooled_shapes)
         health_warn(health, "There are so many launch shapes that the rare ones share their sampled rates.");
     if (sampling->has_other_sets)

@@ -21,6 +21,16 @@ static int listing_compare(const void *a, const void *b) {
            strcmp((*left)->kind->backend, (*right)->kind->backend) ?: COMPARE((*right)->total.cost, (*left)->total.cost);
 }
 
+static bool has_only_times_of_kernels(const struct recording *recording) {
+    bool has_launches = false;
+    POINTERS_FOREACH(recording->parts, const struct part, part) {
+        if (part_row_count(part, &pc_sample_table) || part_row_count(part, &thread_trace_table))
+            return false;
+        has_launches |= part_row_count(part, &launch_table) > 0;
+    }
+    return has_launches;
+}
+
 struct listings *listings_collect(const struct recording *recording, const struct filter *filter) {
     struct listings *listings = g_new(struct listings, 1);
     *listings = (struct listings){.items = g_ptr_array_new_with_free_func((GDestroyNotify)listing_free),
@@ -32,6 +42,9 @@ struct listings *listings_collect(const struct recording *recording, const struc
     POINTERS_FOREACH(listings->items, struct listing, listing)
         listing_finish(listing);
     g_ptr_array_sort(listings->items, listing_compare);
+    if (g_hash_table_size(listings->offered) && has_only_times_of_kernels(recording))
+        listings_warn(listings, "only CPU functions have instructions here. For GPU kernels they come from %s, or %s",
+                      pc_sample_listings.how_to_record, thread_trace_listings.how_to_record);
     POINTERS_FOREACH(recording->problems, char, problem)
         listings_warn(listings, "%s", problem);
     POINTERS_FOREACH(recording->parts, struct part, part)

@@ -1,6 +1,7 @@
 #include "analysis/origins.h"
 
 #include "analysis/own_code.h"
+#include "analysis/units.h"
 #include "base/demangle.h"
 #include "base/macros.h"
 #include "code/elf_file.h"
@@ -192,12 +193,13 @@ static void warn_of_module(struct origins *origins, const char *path, bool has_c
         origins->unusable_warning = origins->warnings->len;
         g_ptr_array_add(origins->warnings, NULL);
     }
-    g_autofree char *others = g_strdup_printf(" Nor can %u more files be used.", origins->unusable_count - 1);
+    g_autofree char *others = g_strdup_printf(" So are those of %u more file%s.", origins->unusable_count - 1,
+                                              units_plural(origins->unusable_count - 1));
     char **warning = (char **)&origins->warnings->pdata[origins->unusable_warning];
     g_free(*warning);
-    *warning = g_strdup_printf(
-        "%s, so its frames are shown as addresses.%s Report where the program ran, before building it again.",
-        origins->first_unusable, origins->unusable_count > 1 ? others : "");
+    *warning = g_strdup_printf("%s, so its frames are shown as addresses.%s For names, report on the machine where the "
+                               "program ran, before it is rebuilt.",
+                               origins->first_unusable, origins->unusable_count > 1 ? others : "");
 }
 
 static struct elf_file *open_module(struct origins *origins, const struct module *module) {

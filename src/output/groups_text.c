@@ -222,7 +222,7 @@ char *dimensions_describe(uint64_t x, uint64_t y, uint64_t z) {
 }
 
 char *value_describe(double value) {
-    const bool is_whole = value >= 0 && value < 1e19 && (value >= 1e5 || value == rint(value));
+    const bool is_whole = value >= 0 && value < 1e19 && (value >= 1e3 || value == rint(value));
     return is_whole ? g_strdup(units_count((uint64_t)rint(value)).text) : g_strdup_printf("%.6g", value);
 }
 

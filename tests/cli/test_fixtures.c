@@ -76,3 +76,14 @@ TEST(the_hung_kernel_and_the_straggler_are_named) {
     assert_string_equal(text_at(report("hang", ""), "/unfinished/0/name"), "hung");
     assert_string_equal(text_at(report("torchrun", ""), "/job/straggler/rank"), "1");
 }
+
+TEST(what_a_view_leaves_out_is_pointed_to) {
+    assert_contains(shell_ok("kerntap report $SOURCE_DIR/tests/fixtures/events.ktap").out, "--by launch");
+    assert_contains(shell("kerntap annotate $SOURCE_DIR/tests/fixtures/known-counts.ktap -k dfma").err,
+                    "--pc-sampling");
+    assert_lacks(shell_ok("kerntap annotate $SOURCE_DIR/tests/fixtures/known-counts-pc.ktap").err, "only CPU");
+}
+
+TEST(counts_of_a_thousand_or_more_are_written_alike) {
+    assert_contains(shell_ok("kerntap report $SOURCE_DIR/tests/fixtures/gpt-exact.ktap --top 1").out, " 67,969  cycle");
+}

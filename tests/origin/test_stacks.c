@@ -57,7 +57,7 @@ TEST(libraries_that_are_unloaded_or_rebuilt_give_no_wrong_names) {
     traced = read_trace();
     assert_matches(traced.stacks, "one: */one.so+0x*\ntwo: */two.so+0x*\n");
     assert_contains(traced.warnings, "one.so has changed since the recording");
-    assert_contains(traced.warnings, "two.so cannot be read");
+    assert_contains(traced.warnings, "those of 1 more file.");
 }
 
 /* The line without the kernel's name, and with only the Python frames. */
