@@ -70,7 +70,8 @@ static void lend_buffer(uint8_t **data, size_t *size, size_t *max_records) {
         }
         for (size_t used = activity.used_count; used <= i;)
             atomic_compare_exchange_weak(&activity.used_count, &used, i + 1);
-        *data = buffer->data = memory;
+        buffer->data = memory;
+        *data = memory;
         *size = BUFFER_BYTES;
         buffer->lent_ns = clock_recording_ns();
         buffer->state = BUFFER_LENT;

@@ -72,7 +72,7 @@ static void set_origin(CUgraphNode handle, struct origin origin) {
     void *added = missing ? buffer_extend(&graph->origins, missing) : NULL;
     if (added)
         memset(added, 0, missing);
-    if (graph && end <= graph->origins.size)
+    if (graph && graph->origins.data && end <= graph->origins.size)
         ((struct origin *)graph->origins.data)[(uint32_t)node] = origin;
     pthread_mutex_unlock(&graphs.lock);
 }

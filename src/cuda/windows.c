@@ -164,8 +164,10 @@ bool windows_start(struct journal *journal, struct problem *problem) {
     windows.to_ns = guest_option_number(WINDOW_TO_OPTION, UINT64_MAX);
     windows.duty_ppm = guest_option_number(DUTY_OPTION, 0);
     windows.range = guest_option(CAPTURE_RANGE_OPTION);
-    if (!windows_are_used())
-        return windows.is_open = activity_switch(true, problem);
+    if (!windows_are_used()) {
+        windows.is_open = activity_switch(true, problem);
+        return windows.is_open;
+    }
 
     char duty[32];
     snprintf(duty, sizeof duty, "%u.%06u", (unsigned)(windows.duty_ppm / MILLION),

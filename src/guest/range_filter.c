@@ -103,7 +103,7 @@ void range_watch_mark(struct open_range *range) {
 
 void range_watch_notify(unsigned closed_count) {
     pthread_mutex_lock(&watch.lock);
-    const bool is_open = (watch.open_count -= closed_count) > 0;
+    const bool is_open = atomic_fetch_sub(&watch.open_count, closed_count) != closed_count;
     if (is_open != watch.is_open) {
         watch.is_open = is_open;
         watch.changed(is_open);

@@ -264,9 +264,9 @@ bool batch_start_empty(struct batch *batch, size_t kernel_count) {
 void batch_after_call(struct batch *batch, bool has_succeeded) {
     const size_t count = batch->entries.size / sizeof(struct entry);
     const struct entry *last = count ? (struct entry *)batch->entries.data + count - 1 : NULL;
-    const bool is_over = !last || last->graph_kernel_count || batch->results->rotation == ROTATION_ONE_SITE ||
+    const bool is_over = !count || last->graph_kernel_count || batch->results->rotation == ROTATION_ONE_SITE ||
                          (has_succeeded && batch->line_kernel_count + count >= settings.batch_size);
-    if (last && !has_succeeded) {
+    if (count && !has_succeeded) {
         free((char *)last->record.name);
         batch->entries.size -= sizeof *last;
     }

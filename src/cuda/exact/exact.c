@@ -83,7 +83,7 @@ static struct context *find_or_add_context(struct gpu *gpu, const CUpti_Callback
     struct context **link = find_context(gpu, data->context);
     const CUdevice device = (CUdevice)(gpu - gpus);
     if (!*link && (*link = malloc(sizeof **link)))
-        **link = (struct context){.batch = {data->context, device, data->contextUid},
+        **link = (struct context){.batch = {.context = data->context, .device = device, .context_id = data->contextUid},
                                   .uses_event_api = settings.event_count && device_has_event_api(device)};
     if (!*link)
         measurement_count_loss("out of memory");
