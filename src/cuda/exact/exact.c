@@ -90,6 +90,16 @@ static struct context *find_or_add_context(struct gpu *gpu, const CUpti_Callback
     return *link;
 }
 
+static void stay_ahead_of_exit(void);
+
+static void finish_running_batch(const struct gpu *gpu, uint64_t patience_ns) {
+    struct batch *running = batch_running_on((CUdevice)(gpu - gpus));
+    if (!running || clock_monotonic_ns() < running->started_ns + patience_ns)
+        return;
+    batch_finish(running);
+    stay_ahead_of_exit();
+}
+
 /* A launching thread may be waiting for a kernel that never ends, so this does not wait for it for long. */
 static bool try_lock(struct gpu *gpu, uint64_t patience_ns) {
     const struct timespec deadline = clock_timespec(clock_recording_ns() + patience_ns);
@@ -99,9 +109,8 @@ static bool try_lock(struct gpu *gpu, uint64_t patience_ns) {
 static void collect_gpu(struct gpu *gpu, bool last) {
     if (!try_lock(gpu, last ? LOCK_PATIENCE_NS : 0))
         return;
-    struct batch *running = batch_running_on((CUdevice)(gpu - gpus));
-    if (running && !is_exiting && clock_monotonic_ns() > running->started_ns + BATCH_PATIENCE_NS)
-        batch_finish(running);
+    if (!is_exiting)
+        finish_running_batch(gpu, BATCH_PATIENCE_NS);
     for (struct context *context = gpu->contexts; last && context; context = context->next)
         batch_close(&context->batch);
     pthread_mutex_unlock(&gpu->lock);
@@ -197,11 +206,8 @@ bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
                            : role == CALL_INSTANTIATE  ? prepare_graph(context, data)
                            : role == CALL_GRAPH_UPDATE ? check_update(context, data)
                                                        : false);
-    struct batch *running = current.is_measured ? NULL : batch_running_on((CUdevice)(gpu - gpus));
-    if (running) {
-        batch_finish(running);
-        stay_ahead_of_exit();
-    }
+    if (!current.is_measured)
+        finish_running_batch(gpu, 0);
     if (!context)
         pthread_mutex_unlock(&gpu->lock);
     return current.is_measured;
@@ -239,6 +245,7 @@ void exact_on_context_end(CUcontext handle) {
     if (context) {
         *link = context->next;
         batch_close(&context->batch);
+        stay_ahead_of_exit();
         batch_free(&context->batch);
         event_groups_free(&context->event_groups);
         memo_free(&context->graph_sizes);
@@ -251,11 +258,8 @@ void exact_on_window_end(void) {
     for (struct gpu *gpu = gpus; exact_is_on() && gpu < gpus + MAX_DEVICES; gpu++) {
         if (!try_lock(gpu, LOCK_PATIENCE_NS))
             continue;
-        struct batch *running = is_exiting ? NULL : batch_running_on((CUdevice)(gpu - gpus));
-        if (running) {
-            batch_finish(running);
-            stay_ahead_of_exit();
-        }
+        if (!is_exiting)
+            finish_running_batch(gpu, 0);
         pthread_mutex_unlock(&gpu->lock);
     }
 }
