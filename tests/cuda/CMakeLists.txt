@@ -42,3 +42,4 @@ foreach(pair 11.8:18 12.6:24 12.8:26 13.0:130001)
 endforeach()
 
 kerntap_tests(cuda_support)
+set_tests_properties(cuda_failing_calls PROPERTIES PROCESSORS 2)

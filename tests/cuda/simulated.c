@@ -34,10 +34,14 @@ void assert_nothing_runs(void) {
     }
 }
 
-const char *scarcity(void) {
+void skip_under_sanitizer(void) {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
     skip();
 #endif
+}
+
+const char *scarcity(void) {
+    skip_under_sanitizer();
     return "LD_PRELOAD=$SIM/libsim_scarcity.so";
 }
 

@@ -22,6 +22,7 @@ struct result run_to_status(int status, const char *format, ...) G_GNUC_PRINTF(2
 /* Fails unless nothing was lost. */
 struct result whole(struct result result);
 void assert_nothing_runs(void);
+void skip_under_sanitizer(void);
 /* The assignment that lets SIM_FAIL name malloc, write and their like. A sanitizer has its own, so there it skips. */
 const char *scarcity(void);
 

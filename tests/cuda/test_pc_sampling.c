@@ -30,6 +30,13 @@ TEST(only_samples_inside_windows_count) {
     assert_int_equal(samples_of("first"), 5);
 }
 
+TEST(without_permission_the_times_remain) {
+    const struct result result =
+        run("SIM_FAIL=cuptiPCSamplingEnable:1:%d " PC "gpu run first", CUPTI_ERROR_INSUFFICIENT_PRIVILEGES);
+    assert_text(launches(result.report), "first=1");
+    assert_contains(result.err, "no PC sampling on GPU 0: the driver lets only administrators");
+}
+
 TEST(dropped_samples_are_counted) {
     json_object *report = run(PC "gpu repeat 20000 { run first:1:0 }").report;
     assert_true(lost_count(report, "PC samples") > 0);

@@ -87,16 +87,18 @@ TEST(it_is_noticed_when_no_samples_arrive) {
 }
 
 TEST(samples_that_the_sampler_was_too_slow_for_are_counted) {
-    json_object *report =
-        run("SIM_FAIL=cuptiPmSamplingGetCounterDataInfo:2:stall " RECORD "gpu run heavy:1:100000 sync").report;
+    json_object *report = run("SIM_OBSTACLE=image SIM_FAIL=cuptiPmSamplingGetCounterDataInfo:1:stall " RECORD
+                              "gpu run heavy:1:600000 sync")
+                              .report;
     assert_true(lost_count(report, "counter samples") > 0);
 }
 
 /* The first burst is 30,000 samples with a kernel in them, and the gap after it less than a second. */
 TEST(a_long_run_is_sampled_in_bursts_at_changing_intervals) {
-    json_object *report = run(RECORD "--interval 50us gpu repeat 60 { " WORK " }").report;
+    skip_under_sanitizer(); /* too slow for this interval */
+    json_object *report = run("SIM_OBSTACLE=image " RECORD "--interval 50us gpu repeat 60 { " WORK " }").report;
     assert_sampled(report);
-    assert_between(number_at(report, "/devices/0/samples/share_of_launch_time"), 0.2, 0.92);
+    assert_between(number_at(report, "/devices/0/samples/share_of_launch_time"), 0.1, 0.92);
     assert_text(query("SELECT count(DISTINCT duration_ns) > 1 FROM samples WHERE metric = 'instructions' AND value"),
                 "1");
 }

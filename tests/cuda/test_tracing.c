@@ -38,6 +38,11 @@ TEST(many_threads_contexts_and_devices_lose_nothing) {
                 "own|Simulated GPU 1|2|2 shared|Simulated GPU 0|4|1");
 }
 
+TEST(a_wait_keeps_its_call_and_range) {
+    whole(run(TRACE "gpu push step run slow:1:200000 sync pop"));
+    assert_text(query("SELECT waits.name, label FROM waits JOIN paths ON id = range_path"), "cuCtxSynchronize|step");
+}
+
 TEST(a_device_can_be_reset) {
     json_object *report = whole(run(TRACE "gpu repeat 3 { run first reset }")).report;
     assert_text(launches(report), "first=3");

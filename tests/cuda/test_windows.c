@@ -78,6 +78,7 @@ TEST(a_node_keeps_the_stack_of_its_capture) {
 #define CHURN "repeat 20000 { " THREE_RANGES "clone instantiate graph update } sleep-ms 1600 heap "
 
 TEST(memory_stays_flat_while_graphs_come_and_go) {
+    skip_under_sanitizer(); /* which has a heap of its own */
     const struct result result = whole(run(TRACE "gpu " CHURN CHURN));
     assert_text(launches(result.report), "a=40000 b=40000 c=40000");
     assert_contains(launches_by_range(), "one=40000 two=40000");

@@ -3,7 +3,6 @@
 
 #include <execinfo.h>
 #include <fcntl.h>
-#include <signal.h>
 
 enum {
     PLACE_FRAMES = 6,
@@ -42,8 +41,6 @@ int fault_inject(const char *function, _Atomic unsigned *call_count) {
     if (*rest == '+' ? number < first : number != first)
         return 0;
     const char *action = strchr(rest, ':') ?: ":999"; /* "unknown", to the driver and to CUPTI */
-    if (strcmp(action, ":crash") == 0)
-        raise(SIGKILL);
     if (strcmp(action, ":stall") == 0)
         sleep(STALL_S);
     return (int)strtol(action + 1, NULL, 10);

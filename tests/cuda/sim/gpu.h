@@ -6,10 +6,10 @@
  *   SIM_GPUS      how many there are (1), of which CUDA_VISIBLE_DEVICES chooses by number
  *   SIM_CHIP      GH100, GA100 or GV100 (GH100)
  *   SIM_DRIVER    the driver's CUDA version (13000)
- *   SIM_OBSTACLE  why counters do not work: architecture, sli, vgpu, confidential, cmp, wsl, unknown; or silence, for
- * no samples; or memory, for no room to replay SIM_FAIL      FUNCTION:N[+][:CODE|stall|crash] fails that function's Nth
- * call in each process, or all from then on SIM_CALLS     a file that gets FUNCTION:N for the first call from each
- * place */
+ *   SIM_OBSTACLE  why counters do not work: architecture, sli, vgpu, confidential, cmp, wsl or unknown; or silence
+ *                 (no samples), image (no more room for samples than was asked for) or memory (no room to replay)
+ *   SIM_FAIL      FUNCTION:N[+][:CODE|:stall] fails that function's Nth call in each process, or all from then on
+ *   SIM_CALLS     a file that gets FUNCTION:N for the first call from each place */
 #pragma once
 
 #include "cuda/vendor/api.h"
