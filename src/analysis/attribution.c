@@ -65,16 +65,12 @@ void attribution_copies_are_traced(struct attribution *attribution) {
     attribution->evidence.has_copies = true;
 }
 
-static int compare_lengths(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static double median_interval_ns(const struct evidence *evidence) {
     const uint32_t count = evidence->samples->len;
     g_autofree uint64_t *lengths = g_new(uint64_t, count + 1);
     for (uint32_t i = 0; i < count; i++)
         lengths[i] = evidence_sample(evidence, i)->end_ns - evidence_sample(evidence, i)->start_ns;
-    qsort(lengths, count, sizeof(*lengths), compare_lengths);
+    qsort(lengths, count, sizeof(*lengths), compare_uint64s);
     const uint64_t median_ns = count ? lengths[(count - 1) / 2] : 1;
     return (double)median_ns;
 }

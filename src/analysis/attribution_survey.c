@@ -14,10 +14,6 @@ static double sample_rate(const struct evidence *evidence, uint32_t index, size_
     return evidence_value(evidence, index, metric) / (double)(sample->end_ns - sample->start_ns);
 }
 
-static int compare_doubles(const void *left, const void *right) {
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 /* Uses the samples that are clear of the spans, yet near enough in time to tell what ran beside them. Quantiles ignore
  * the driver's own rare work. Tells whether there were enough. */
 static bool survey_idle(struct survey *survey, const struct evidence *evidence, const struct model *model) {

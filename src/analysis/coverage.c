@@ -15,12 +15,6 @@ struct extent {
     struct time_range range;
 };
 
-static uint64_t overlap_ns(struct time_range range, uint64_t from_ns, uint64_t to_ns) {
-    from_ns = MAX(from_ns, range.from_ns);
-    to_ns = MIN(to_ns, range.to_ns);
-    return to_ns > from_ns ? to_ns - from_ns : 0;
-}
-
 struct coverage coverage_of(struct part *part, struct time_range range) {
     struct coverage coverage = {.has_windows = part_row_count(part, &window_table) > 0};
     if (!coverage.has_windows)
@@ -32,12 +26,13 @@ struct coverage coverage_of(struct part *part, struct time_range range) {
     for (bool is_over = false; !is_over;) {
         const struct window_row *row = merge_next(merge, NULL);
         is_over = !row;
-        const uint64_t open_ns = last.id ? overlap_ns(range, last.time_ns, row ? row->time_ns : part->last_ns) : 0;
+        const uint64_t open_ns =
+            last.id ? time_range_overlap_ns(range, last.time_ns, row ? row->time_ns : part->last_ns) : 0;
         coverage.traced_ns += open_ns;
         coverage.window_count += open_ns > 0;
         last = row ? *row : last;
     }
-    coverage.run_ns = overlap_ns(range, part->first_ns, part->last_ns);
+    coverage.run_ns = time_range_overlap_ns(range, part->first_ns, part->last_ns);
     return coverage;
 }
 
@@ -170,6 +165,6 @@ uint64_t blind_time_within(struct blind_time *blind, uint64_t from_ns, uint64_t 
         blind->near++;
     uint64_t blind_ns = 0;
     for (unsigned i = blind->near; i < blind->ranges->len && ranges[i].from_ns < to_ns; i++)
-        blind_ns += overlap_ns(ranges[i], from_ns, to_ns);
+        blind_ns += time_range_overlap_ns(ranges[i], from_ns, to_ns);
     return blind_ns;
 }

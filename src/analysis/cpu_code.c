@@ -84,15 +84,11 @@ static void read_owners(struct cpu_code *code, struct part *part) {
     }
 }
 
-static int compare_ids(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 struct code_frame *cpu_code_frame(const struct cpu_code *code, uint64_t id) {
     const uint64_t *ids = (const uint64_t *)(void *)code->frame_ids->data;
     const unsigned count = code->frame_ids->len;
     const uint64_t *found = id - 1 < count && ids[id - 1] == id ? &ids[id - 1]
-                            : count                             ? bsearch(&id, ids, count, sizeof id, compare_ids)
+                            : count                             ? bsearch(&id, ids, count, sizeof id, compare_uint64s)
                                                                 : NULL;
     return found ? &g_array_index(code->frames, struct code_frame, found - ids) : NULL;
 }

@@ -120,10 +120,6 @@ double durations_deviation_ns(const struct durations *durations) {
     return sqrt(MAX(spread, 0) / (double)(durations->count - 1));
 }
 
-static int compare_durations(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 double durations_quantile_ns(const struct durations *durations, double fraction) {
     if (!durations->count)
         return NAN;
@@ -131,7 +127,7 @@ double durations_quantile_ns(const struct durations *durations, double fraction)
     rank = CLAMP(rank, 1, durations->count);
     if (durations->count <= DURATIONS_MAX_RAW) {
         g_autofree uint64_t *sorted = g_memdup2(durations->slots, durations->count * sizeof *sorted);
-        qsort(sorted, durations->count, sizeof *sorted, compare_durations);
+        qsort(sorted, durations->count, sizeof *sorted, compare_uint64s);
         return (double)sorted[rank - 1];
     }
     struct duration_bin bin = {0};

@@ -63,13 +63,8 @@ static struct cpu_history *history_of(struct gaps *gaps, struct part *part) {
     return *history;
 }
 
-static uint64_t overlap_ns(uint64_t start_ns, uint64_t duration_ns, struct time_range gap) {
-    const uint64_t from_ns = MAX(start_ns, gap.from_ns), to_ns = MIN(start_ns + duration_ns, gap.to_ns);
-    return to_ns > from_ns ? to_ns - from_ns : 0;
-}
-
 static bool covers_half(uint64_t start_ns, uint64_t duration_ns, struct time_range gap) {
-    return 2 * overlap_ns(start_ns, duration_ns, gap) >= gap.to_ns - gap.from_ns;
+    return 2 * time_range_overlap_ns(gap, start_ns, start_ns + duration_ns) >= gap.to_ns - gap.from_ns;
 }
 
 /* The wait that the GPU's last work ended, or that filled the gap, and that was over by the time of the next call. */

@@ -109,12 +109,9 @@ static const char *keep_text(struct origins *origins, const char *text) {
     return g_string_chunk_insert_const(origins->strings, text ?: "");
 }
 
-static int compare_ids(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void *find_row(GArray *rows, uint64_t id) {
-    return id && rows->len ? bsearch(&id, rows->data, rows->len, g_array_get_element_size(rows), compare_ids) : NULL;
+    return id && rows->len ? bsearch(&id, rows->data, rows->len, g_array_get_element_size(rows), compare_uint64s)
+                           : NULL;
 }
 
 static struct file_tables *tables_of(struct origins *origins, struct part *part) {
@@ -140,9 +137,9 @@ static struct file_tables *tables_of(struct origins *origins, struct part *part)
         if (row->is_given || !g_hash_table_contains(file->thread_names, GSIZE_TO_POINTER(row->thread)))
             g_hash_table_insert(file->thread_names, GSIZE_TO_POINTER(row->thread),
                                 (void *)keep_text(origins, row->name));
-    g_array_sort(file->modules, compare_ids);
-    g_array_sort(file->frames, compare_ids);
-    g_array_sort(file->links, compare_ids);
+    g_array_sort(file->modules, compare_uint64s);
+    g_array_sort(file->frames, compare_uint64s);
+    g_array_sort(file->links, compare_uint64s);
     return file;
 }
 

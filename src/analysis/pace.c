@@ -37,14 +37,10 @@ void pace_add(struct pace *pace, const struct launch *launch) {
         mark(&pace->collective_ends, end_ns);
 }
 
-static int compare_values(const void *left, const void *right) {
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 struct quartiles quartiles_of(double *values, size_t count) {
     if (!count)
         return (struct quartiles){NAN, NAN, NAN};
-    qsort(values, count, sizeof *values, compare_values);
+    qsort(values, count, sizeof *values, compare_doubles);
     return (struct quartiles){values[count / 4], (values[(count - 1) / 2] + values[count / 2]) / 2,
                               values[count - 1 - count / 4]};
 }

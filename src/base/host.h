@@ -21,6 +21,14 @@
 /* For comparison functions: negative, zero or positive. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+static inline int compare_uint64s(const void *left, const void *right) {
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static inline int compare_doubles(const void *left, const void *right) {
+    return COMPARE(*(const double *)left, *(const double *)right);
+}
+
 /* After declaring `void thing_free(struct thing *)`, DEFINE_OWNER(thing) allows `OWNED(thing) name = thing_open(…);`,
  * a pointer that is freed at the end of its scope unless it is NULL or taken with g_steal_pointer. */
 #define DEFINE_OWNER(tag)                                                                                              \

@@ -4,9 +4,9 @@
 #include "recording/recording.h"
 #include "rocm/selftest/selftest.h"
 
+#include "base/tree.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <sys/wait.h>
 
@@ -172,10 +172,6 @@ static void check_thread_trace(const struct selftest *test) {
              "%" PRIu64 " bytes traced, %" PRId64 " waves decoded%s", found.trace_bytes, waves, found.remarks->str);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk) {
-    return remove(path);
-}
-
 void rocm_diagnose(GArray *checks) {
     const bool has_driver = check_driver(checks);
     g_autofree char *collector = backend_find_library(ROCM_COLLECTOR);
@@ -200,5 +196,5 @@ void rocm_diagnose(GArray *checks) {
     if (check_bare_run(&test) && check_times(&test))
         check_thread_trace(&test);
     g_free(test.bare_output);
-    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    tree_remove(scratch);
 }

@@ -10,12 +10,8 @@ GArray *addresses_of_keys(GHashTable *table) {
     return addresses;
 }
 
-static int compare_addresses(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 void addresses_sort(GArray *addresses) {
-    g_array_sort(addresses, compare_addresses);
+    g_array_sort(addresses, compare_uint64s);
     unsigned count = 0;
     ARRAY_FOREACH(addresses, const uint64_t, address)
         if (!count || *address != g_array_index(addresses, uint64_t, count - 1))

@@ -1,66 +1,12 @@
 #include "code/elf_file.h"
 
 #include "base/macros.h"
+#include "code/elf_private.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <sys/stat.h>
-
-enum {
-    MAX_DIE_DEPTH = 256
-};
-
-/* The addresses of one function or compilation unit. */
-struct extent {
-    uint64_t start, end;
-    uint64_t reach; /* the largest end up to here, which bounds the search among nested extents */
-    uint64_t item;  /* a symbol's index, or a unit's DIE offset */
-};
-
-struct elf_private {
-    GBytes *bytes; /* writable and ours alone, since headers are edited, also by libelf */
-    Elf *elf;
-    Dwarf *dwarf;
-    GArray *functions, *units; /* struct extent; `units` is NULL until the first line is asked for */
-    GHashTable *names;
-    GHashTable *definitions; /* by unit, the struct extent of its functions; or NULL */
-    GStringChunk *strings;
-};
-
-static int extent_compare(const void *a, const void *b) {
-    const struct extent *left = a, *right = b;
-    return COMPARE(left->start, right->start) ?: COMPARE(right->item, left->item);
-}
-
-static void extents_sort(GArray *extents) {
-    g_array_sort(extents, extent_compare);
-    uint64_t reach = 0;
-    ARRAY_FOREACH(extents, struct extent, extent)
-        extent->reach = reach = MAX(reach, extent->end);
-}
-
-/* The number of extents that start at or before an address. */
-static unsigned extents_rank(const GArray *extents, uint64_t address) {
-    unsigned low = 0, high = extents->len;
-    while (low < high) {
-        const unsigned middle = low + (high - low) / 2;
-        if (g_array_index(extents, struct extent, middle).start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static const struct extent *extents_find(const GArray *extents, uint64_t address) {
-    for (unsigned i = extents_rank(extents, address); i-- && g_array_index(extents, struct extent, i).reach > address;)
-        if (g_array_index(extents, struct extent, i).end > address)
-            return &g_array_index(extents, struct extent, i);
-    return NULL;
-}
 
 /* At most `size` bytes from `offset` on, so that a cut file gives what it has. */
 static struct cursor bytes_within(struct cursor whole, uint64_t offset, uint64_t size) {
@@ -88,8 +34,7 @@ static void read_segments(struct elf_file *file) {
     const bool wants_notes = !file->notes->len;
     GElf_Phdr header;
     for (int i = 0; gelf_getphdr(file->private->elf, i, &header); i++) {
-        const struct elf_segment segment = {header.p_vaddr, header.p_memsz, header.p_offset, header.p_filesz,
-                                            header.p_flags & PF_X};
+        const struct elf_segment segment = {header.p_vaddr, header.p_memsz, header.p_offset, header.p_filesz};
         if (header.p_type == PT_LOAD)
             g_array_append_val(file->segments, segment);
         else if (header.p_type == PT_NOTE && wants_notes)
@@ -386,113 +331,4 @@ bool elf_file_address_of_offset(const struct elf_file *file, uint64_t offset, ui
         }
     }
     return false;
-}
-
-static void add_ranges(Dwarf_Die *die, GArray *extents) {
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        const struct extent extent = {start, end, .item = dwarf_dieoffset(die)};
-        if (start) /* linkers move discarded code to 0 */
-            g_array_append_val(extents, extent);
-    }
-}
-
-/* libdw's own search needs .debug_aranges, which clang does not write. */
-static void index_units(struct elf_private *private) {
-    private->units = g_array_new(false, false, sizeof(struct extent));
-    private->dwarf = dwarf_begin_elf(private->elf, DWARF_C_READ, NULL);
-    Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(private->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
-        if (die.addr)
-            add_ranges(&die, private->units);
-    extents_sort(private->units);
-}
-
-static bool find_unit(struct elf_private *private, uint64_t address, Dwarf_Die *die) {
-    if (!private->units)
-        index_units(private);
-    const struct extent *unit = extents_find(private->units, address);
-    return unit && dwarf_offdie(private->dwarf, unit->item, die);
-}
-
-static struct source_line join_line(struct elf_private *private, Dwarf_Die *unit, const char *name, int64_t line) {
-    if (!name || line <= 0)
-        return (struct source_line){0};
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-    if (!folder || !g_path_is_absolute(folder) || g_path_is_absolute(name))
-        return (struct source_line){name, line};
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    return (struct source_line){g_string_chunk_insert_const(private->strings, path), line};
-}
-
-struct source_line elf_file_line_at(struct elf_file *file, uint64_t address) {
-    Dwarf_Die unit;
-    Dwarf_Line *row = find_unit(file->private, address, &unit) ? dwarf_getsrc_die(&unit, address) : NULL;
-    int line = 0;
-    dwarf_lineno(row, &line);
-    return join_line(file->private, &unit, dwarf_linesrc(row, NULL, NULL), line);
-}
-
-static struct source_line line_of_call(struct elf_private *private, Dwarf_Die *unit, Dwarf_Die *inlined) {
-    Dwarf_Attribute attribute;
-    Dwarf_Files *files = NULL;
-    Dwarf_Word index = 0, line = 0;
-    dwarf_getsrcfiles(unit, &files, NULL);
-    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &index);
-    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line);
-    return join_line(private, unit, dwarf_filesrc(files, index, NULL, NULL), (int)line);
-}
-
-static void list_definitions(Dwarf_Die *parent, unsigned depth, GArray *extents) {
-    Dwarf_Die die;
-    for (int end = depth < MAX_DIE_DEPTH ? dwarf_child(parent, &die) : 1; !end; end = dwarf_siblingof(&die, &die)) {
-        if (dwarf_tag(&die) == DW_TAG_subprogram)
-            add_ranges(&die, extents);
-        if (dwarf_tag(&die) != DW_TAG_inlined_subroutine)
-            list_definitions(&die, depth + 1, extents);
-    }
-}
-
-/* dwarf_getscopes would walk the whole unit for each address, which takes seconds for a few thousand. */
-static bool find_definition(struct elf_private *private, Dwarf_Die *unit, uint64_t address, Dwarf_Die *die) {
-    private->definitions =
-        private->definitions ?: g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    GArray *extents = g_hash_table_lookup(private->definitions, unit->addr);
-    if (!extents) {
-        extents = g_array_new(false, false, sizeof(struct extent));
-        list_definitions(unit, 0, extents);
-        extents_sort(extents);
-        g_hash_table_insert(private->definitions, unit->addr, extents);
-    }
-    const struct extent *found = extents_find(extents, address);
-    return found && dwarf_offdie(private->dwarf, found->item, die);
-}
-
-/* Steps to the child that holds an address. */
-static bool enter_scope(Dwarf_Die *scope, uint64_t address) {
-    int end = dwarf_child(scope, scope);
-    while (!end && dwarf_haspc(scope, address) <= 0)
-        end = dwarf_siblingof(scope, scope);
-    return !end;
-}
-
-GArray *elf_file_calls_at(struct elf_file *file, uint64_t address) {
-    GArray *calls = g_array_new(false, false, sizeof(struct source_call));
-    const struct elf_symbol *symbol = elf_file_function_at(file, address);
-    struct source_call call = {.function = symbol ? symbol->name : NULL};
-    Dwarf_Die unit, scope;
-    const bool is_defined =
-        find_unit(file->private, address, &unit) && find_definition(file->private, &unit, address, &scope);
-    for (unsigned depth = 0; is_defined && depth < MAX_DIE_DEPTH && enter_scope(&scope, address); depth++) {
-        if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
-            continue;
-        call.source = line_of_call(file->private, &unit, &scope);
-        g_array_append_val(calls, call);
-        Dwarf_Attribute attribute;
-        call.function =
-            dwarf_formstring(dwarf_attr_integrate(&scope, DW_AT_linkage_name, &attribute)) ?: dwarf_diename(&scope);
-    }
-    call.source = elf_file_line_at(file, address);
-    return g_array_append_val(calls, call);
 }

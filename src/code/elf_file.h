@@ -13,7 +13,6 @@
 struct elf_segment {
     uint64_t address, memory_bytes;
     uint64_t offset, file_bytes;
-    bool is_executable;
 };
 
 struct elf_section {

@@ -1,10 +1,10 @@
 #include "cpu/runtimes.h"
 
+#include "base/tree.h"
 #include "cpu/libxsmm_files.h"
 #include "cpu/node_files.h"
 #include "cpu/process.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
@@ -135,14 +135,9 @@ struct runtimes *runtimes_switch_on(enum jit_level level, bool wants_stacks, cha
     return runtimes;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *place) {
-    remove(path);
-    return 0;
-}
-
 void runtimes_free(struct runtimes *runtimes) {
     if (runtimes->own_folder)
-        nftw(runtimes->own_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        tree_remove(runtimes->own_folder);
     POINTERS_FOREACH(runtimes->new_folders, const char, folder)
         rmdir(folder);
     g_clear_pointer(&runtimes->libxsmm_files, libxsmm_files_remove_new);

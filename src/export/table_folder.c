@@ -1,5 +1,7 @@
 #include "export/table_folder.h"
 
+#include "base/tree.h"
+
 #include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -8,18 +10,9 @@ enum {
     OPEN_FOLDERS = 4
 };
 
-static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status, G_GNUC_UNUSED int kind,
-                        G_GNUC_UNUSED struct FTW *place) {
-    return remove(path);
-}
-
-static void remove_tree(const char *path) {
-    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
-}
-
 void table_folder_free(struct table_folder *folder) {
     if (folder->partial_path)
-        remove_tree(folder->partial_path);
+        tree_remove(folder->partial_path);
     g_free(folder->path);
     g_free(folder->partial_path);
     g_free(folder);
@@ -65,7 +58,7 @@ bool table_folder_commit(struct table_folder *folder, GError **error) {
         (void)(has_old ? rename(old, folder->path) : remove(old));
         return false;
     }
-    remove_tree(old);
+    tree_remove(old);
     g_clear_pointer(&folder->partial_path, g_free);
     return true;
 }

@@ -12,6 +12,12 @@ struct time_range {
 };
 #define ALL_TIME ((struct time_range){0, UINT64_MAX})
 
+static inline uint64_t time_range_overlap_ns(struct time_range range, uint64_t from_ns, uint64_t to_ns) {
+    from_ns = MAX(from_ns, range.from_ns);
+    to_ns = MIN(to_ns, range.to_ns);
+    return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
 struct merge;
 
 /* Gives the rows whose first column lies in the range. */

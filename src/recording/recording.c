@@ -88,7 +88,3 @@ struct recording *recording_open(const char *const *paths, GError **error) {
     recording->first_ns = MIN(recording->first_ns, recording->last_ns);
     return g_steal_pointer(&recording);
 }
-
-struct merge *recording_merge(const struct recording *recording, const struct table *table, struct time_range range) {
-    return merge_open((struct part *const *)recording->parts->pdata, recording->parts->len, table, range);
-}

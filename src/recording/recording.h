@@ -14,7 +14,5 @@ struct recording *recording_open(const char *const *paths, GError **error);
 void recording_free(struct recording *recording);
 DEFINE_OWNER(recording)
 
-/* A timed table of all parts, in time order. */
-struct merge *recording_merge(const struct recording *recording, const struct table *table, struct time_range range);
 /* The paths of a folder's journal files, sorted. */
 GPtrArray *recording_list_files(const char *folder, GError **error);

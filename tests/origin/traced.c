@@ -45,7 +45,8 @@ struct traced read_trace(void) {
     read_launches(&traced, recording, origins);
 
     GString *instances = new_text(), *losses = new_text(), *warnings = new_text();
-    OWNED(merge) merge = recording_merge(recording, &range_table, ALL_TIME);
+    OWNED(merge)
+    merge = merge_open((struct part *const *)recording->parts->pdata, recording->parts->len, &range_table, ALL_TIME);
     struct part *owner;
     for (const struct range_row *row; (row = merge_next(merge, &owner));) {
         g_autofree char *path = origin_path_text(origins_find(origins, owner, row->path), "/");

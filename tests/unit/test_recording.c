@@ -38,7 +38,8 @@ static struct reading read_launches(const char *path, struct time_range range) {
         return (struct reading){.is_damaged = true};
     struct reading reading = {0};
     uint64_t last_ns = range.from_ns;
-    OWNED(merge) merge = recording_merge(recording, &launch_table, range);
+    OWNED(merge)
+    merge = merge_open((struct part *const *)recording->parts->pdata, recording->parts->len, &launch_table, range);
     for (const struct launch_row *row; (row = merge_next(merge, NULL)); last_ns = row->start_ns) {
         assert_true(row->start_ns >= last_ns && row->start_ns < range.to_ns);
         reading.count++;
