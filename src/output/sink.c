@@ -26,6 +26,18 @@ static FILE *open_partial(struct sink *sink, const struct stat *existing) {
     return fdopen(fd, "w");
 }
 
+/* The number of our own descriptor that a path such as /dev/stdout stands for, or -1. */
+static int descriptor_named(const char *path) {
+    if (strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    if (strcmp(path, "/dev/stderr") == 0)
+        return STDERR_FILENO;
+    guint64 number;
+    const bool is_numbered = (g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/self/fd/")) &&
+                             g_ascii_string_to_unsigned(strrchr(path, '/') + 1, 10, 0, INT_MAX, &number, NULL);
+    return is_numbered ? (int)number : -1;
+}
+
 struct sink *sink_open(const char *path, GError **error) {
     if (path && !*path) {
         (void)FAIL(error, "-o needs a name");
@@ -33,7 +45,11 @@ struct sink *sink_open(const char *path, GError **error) {
     }
     OWNED(sink) sink = g_new0(struct sink, 1);
     sink->stream = stdout;
-    if (path && strcmp(path, "-") != 0) {
+    const int fd = path ? descriptor_named(path) : -1;
+    if (fd >= 0) { /* it may lead to a log, which is not ours to replace */
+        sink->path = g_strdup(path);
+        sink->stream = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
+    } else if (path && strcmp(path, "-") != 0) {
         struct stat status;
         const bool exists = stat(path, &status) == 0, is_special = exists && !S_ISREG(status.st_mode);
         sink->path = (is_special ? NULL : realpath(path, NULL)) ?: g_strdup(path); /* a link keeps pointing at it */

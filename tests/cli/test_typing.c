@@ -53,3 +53,12 @@ TEST(slips_get_advice_that_fits) {
     assert_contains(shell("kerntap true").err, "`kerntap record true`");
     assert_lacks(shell("kerntap reprot").err, "kerntap record");
 }
+
+TEST(a_log_behind_a_descriptor_keeps_its_lines) {
+    copy_recording();
+    shell_ok("{ echo first; kerntap report -o /dev/stdout; kerntap report -o /dev/stderr 2>&1; "
+             "kerntap report -o /dev/fd/3 3>&1; echo last; } >log");
+    assert_string_equal(shell_ok("grep -o '^first$\\|nothing lost\\|^last$' log").out,
+                        "first\nnothing lost\nnothing lost\nnothing lost\nlast\n");
+    assert_contains(shell("kerntap report -o /dev/fd/99").err, "Bad file descriptor");
+}
