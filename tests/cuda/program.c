@@ -41,8 +41,8 @@ struct action {
         TAKES_BLOCK = 2,
         NEEDS_CUDA = 4
     } form;
+    CUpti_CallbackId call; /* or a node's type */
     void (*perform)(struct step *step);
-    CUpti_CallbackId call;
 };
 
 static const char self[] = "/proc/self/exe";
@@ -250,11 +250,11 @@ static void take_records(UNUSED struct step *step) {
 }
 
 #define LAUNCH(word, function)                                                                                         \
-    { word, TAKES_TEXT | NEEDS_CUDA, call, CALL(function) }
+    { word, TAKES_TEXT | NEEDS_CUDA, CALL(function), call }
 #define PLAIN(word, function)                                                                                          \
-    { word, NEEDS_CUDA, call, CALL(function) }
+    { word, NEEDS_CUDA, CALL(function), call }
 #define OTHER(word, form, perform)                                                                                     \
-    { word, form, perform, 0 }
+    { word, form, 0, perform }
 
 /* clang-format off */
 static const struct action actions[] = {
@@ -269,8 +269,8 @@ static const struct action actions[] = {
     OTHER("stream", TAKES_TEXT, choose_stream),
     OTHER("capture", TAKES_BLOCK | NEEDS_CUDA, capture), OTHER("clone", 0, clone_graph),
     OTHER("instantiate", 0, instantiate),              OTHER("update", 0, update),
-    {"nest", 0, nest_graph, CU_GRAPH_NODE_TYPE_GRAPH}, {"condition", 0, nest_graph, CU_GRAPH_NODE_TYPE_CONDITIONAL},
-    {"graph", 0, launch_graph, CALL(cuGraphLaunch)},   {"graph-per-thread", 0, launch_graph, CALL(cuGraphLaunch_ptsz)},
+    {"nest", 0, CU_GRAPH_NODE_TYPE_GRAPH, nest_graph}, {"condition", 0, CU_GRAPH_NODE_TYPE_CONDITIONAL, nest_graph},
+    {"graph", 0, CALL(cuGraphLaunch), launch_graph},   {"graph-per-thread", 0, CALL(cuGraphLaunch_ptsz), launch_graph},
     OTHER("push", TAKES_TEXT, push_range),             OTHER("pop", 0, pop_range),
     OTHER("repeat", TAKES_TEXT | TAKES_BLOCK, repeat), OTHER("for-ms", TAKES_TEXT | TAKES_BLOCK, repeat_for),
     OTHER("threads", TAKES_TEXT | TAKES_BLOCK, start_threads), OTHER("join", 0, join_threads),

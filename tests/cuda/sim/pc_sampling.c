@@ -32,7 +32,7 @@ CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasons
 
 CUptiResult cuptiPCSamplingGetStallReasons(CUpti_PCSamplingGetStallReasonsParams *call) {
     MAY_FAIL;
-    for (size_t i = 0; i < call->numStallReasons; i++) {
+    for (size_t i = 0; i < call->numStallReasons && i < COUNT_OF(reasons); i++) {
         call->stallReasonIndex[i] = FIRST_REASON + i;
         snprintf(call->stallReasons[i], CUPTI_STALL_REASON_STRING_SIZE, "%s", reasons[i]);
     }

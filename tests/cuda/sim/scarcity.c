@@ -21,7 +21,7 @@ static bool is_ours(const void *caller) {
     type name parameters {                                                                                             \
         static _Atomic unsigned call_count;                                                                            \
         static __typeof__(name) *real;                                                                                 \
-        real = real ?: dlsym(RTLD_NEXT, #name);                                                                        \
+        real = real ?: (__typeof__(real))dlsym(RTLD_NEXT, #name);                                                      \
         if (!(may_fail) || !is_ours(__builtin_return_address(0)) || !fault_inject(#name, &call_count))                 \
             return real arguments;                                                                                     \
         errno = error;                                                                                                 \
