@@ -62,7 +62,7 @@ static void add_sampled(const struct profile *profile, struct cell *const *cells
         time_ns += (double)(cells[i]->times.total_ns + cells[i]->serialised_times.total_ns);
     }
     g_autofree struct estimate *estimates = g_new(struct estimate, profile->catalog->metrics->len);
-    sampling_estimate(sampling, numbers, count, estimates);
+    const double cycles_per_ns = sampling_estimate(sampling, numbers, count, estimates);
     POINTERS_FOREACH(profile->catalog->metrics, const struct metric, metric) {
         struct tally *tally = &tallies[metric->index];
         struct estimate estimate = estimates[metric->index];
@@ -73,7 +73,7 @@ static void add_sampled(const struct profile *profile, struct cell *const *cells
         tally->estimate = tally->launches ? estimate_add(tally->estimate, estimate) : estimate;
         tally->launches += launches;
         tally->time_ns += time_ns;
-        tally->peak_total += peak_total(device, metric, time_ns, sampled_cycles(profile, device, time_ns));
+        tally->peak_total += peak_total(device, metric, time_ns, cycles_per_ns * time_ns);
     }
 }
 

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#define CLOCK_MARGIN 0.25
+
 /* The SM clock, weighted by work, because an idle GPU clocks down. */
 struct clock_meter {
     double weighted_rate, weight;
@@ -66,7 +68,8 @@ static void add_sample(struct sampling *sampling, const GPtrArray *listed, const
                        struct clock_meter *clock) {
     const double duration_ns = (double)row->duration_ns;
     double elapsed_cycles = 0, work = duration_ns;
-    for (unsigned i = 0, used = 0; i < listed->len; i++) {
+    unsigned used = 0;
+    for (unsigned i = 0; i < listed->len; i++) {
         const struct metric *metric = listed->pdata[i];
         const double count = row->values.items[i] * (metric->is_rate ? duration_ns : 1);
         sampling->totals[metric->index] += count;
@@ -75,6 +78,8 @@ static void add_sample(struct sampling *sampling, const GPtrArray *listed, const
         elapsed_cycles = metric->role == ROLE_ELAPSED_CYCLES ? count : elapsed_cycles;
         work = metric->role == ROLE_ACTIVE_CYCLES ? count : work;
     }
+    if (sampling->has_clock)
+        counts[used] = elapsed_cycles > 0 ? duration_ns * work / elapsed_cycles : 0;
     clock->weighted_rate += elapsed_cycles / duration_ns * work;
     clock->weight += work;
     sampling->sample_count++;
@@ -144,6 +149,12 @@ struct sampling *sampling_open(const struct catalog *catalog, const struct devic
         if (!metric_is_for_device(metric))
             g_ptr_array_add(sampling->metrics, metric);
     }
+    /* The cycles that elapse belong to no kernel. In their place goes the time in which the SMs were active. */
+    struct metric *elapsed = (struct metric *)catalog->roles[ROLE_ELAPSED_CYCLES];
+    sampling->has_clock =
+        g_ptr_array_find(listed, elapsed, NULL) && g_ptr_array_find(listed, catalog->roles[ROLE_ACTIVE_CYCLES], NULL);
+    if (sampling->has_clock)
+        g_ptr_array_add(sampling->metrics, elapsed);
     if (sampling->metrics->len)
         sampling->attribution = attribution_new(sampling->metrics->len, device->row.sm_count);
     sampling->parts = choose_parts(sampling, device, samplers, listed);
@@ -188,8 +199,20 @@ void sampling_condense(struct sampling *sampling, uint32_t cell_count) {
     g_clear_pointer(&sampling->attribution, attribution_free);
 }
 
-void sampling_estimate(const struct sampling *sampling, const uint32_t *cells, size_t cell_count,
-                       struct estimate *estimates) {
+/* A kernel that draws much power slows the clock, by a sixth on an H100. Active cycles and active time come from the
+ * same fit, so their errors largely cancel. */
+static double take_clock(const struct sampling *sampling, struct estimate *estimates) {
+    if (!sampling->has_clock)
+        return sampling->sm_cycles_per_ns;
+    const struct estimate cycles = estimates[sampling->catalog->roles[ROLE_ACTIVE_CYCLES]->index];
+    struct estimate *slot = &estimates[sampling->catalog->roles[ROLE_ELAPSED_CYCLES]->index], time = *slot;
+    *slot = (struct estimate){0};
+    const bool is_known = cycles.margin < CLOCK_MARGIN * cycles.total && time.margin < CLOCK_MARGIN * time.total;
+    return is_known ? cycles.total / time.total : sampling->sm_cycles_per_ns;
+}
+
+double sampling_estimate(const struct sampling *sampling, const uint32_t *cells, size_t cell_count,
+                         struct estimate *estimates) {
     const size_t count = sampling->metrics->len;
     g_autofree struct estimate *own = g_new0(struct estimate, count);
     if (sampling->attribution)
@@ -201,4 +224,5 @@ void sampling_estimate(const struct sampling *sampling, const uint32_t *cells, s
     memset(estimates, 0, sampling->catalog->metrics->len * sizeof *estimates);
     for (size_t m = 0; m < count; m++)
         estimates[((struct metric *)sampling->metrics->pdata[m])->index] = own[m];
+    return take_clock(sampling, estimates);
 }

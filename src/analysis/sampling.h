@@ -18,6 +18,7 @@ struct sampling {
     const struct catalog *catalog;
     const struct device *device;
     GPtrArray *metrics; /* struct metric, in attribution's order */
+    bool has_clock;     /* the last of those stands for active time */
     struct attribution *attribution;
     struct estimate *cell_estimates; /* in place of the attribution, once condensed */
 };
@@ -30,9 +31,10 @@ void sampling_add_span(struct sampling *sampling, const struct span *span);
 void sampling_solve(struct sampling *sampling);
 /* Keeps an estimate for each cell and frees the solver's memory. Intervals over several cells then come out wider. */
 void sampling_condense(struct sampling *sampling, uint32_t cell_count);
-/* Fills `estimates`, which are by metric index. The total of a rate is that rate times nanoseconds. */
-void sampling_estimate(const struct sampling *sampling, const uint32_t *cells, size_t cell_count,
-                       struct estimate *estimates);
+/* Fills `estimates`, which are by metric index. The total of a rate is that rate times nanoseconds. Gives the SM
+ * cycles in a nanosecond during these cells or, when they are too slight to tell, during the run. */
+double sampling_estimate(const struct sampling *sampling, const uint32_t *cells, size_t cell_count,
+                         struct estimate *estimates);
 
 /* Reads the device's samples again: in time order, well formed and never overlapping. */
 struct sample_reader {

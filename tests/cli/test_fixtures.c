@@ -52,6 +52,13 @@ TEST(sampled_instructions_leave_out_those_of_tracing) {
                 metric(report("gpt-exact", ""), kernel, "instructions"), 0.05);
 }
 
+/* This kernel slows the clock to 1.65 GHz, in a run whose mean is 1.87. */
+TEST(a_sampled_share_of_peak_uses_the_kernels_own_clock) {
+    const char *kernel = "nvjet_sm90_tst_256x128_64x4_1x2_h_bz_coopA_NNT", *share = "/share_of_peak/tensor/value";
+    assert_near(number_at(named_in(report("gpt", ""), "/kernels", kernel), share),
+                number_at(named_in(report("gpt-exact", ""), "/kernels", kernel), share), 0.03);
+}
+
 /* CUPTI and the driver give this kernel different numbers of registers. */
 TEST(exact_values_stand_for_the_launches_that_were_not_measured) {
     json_object *kernel =
