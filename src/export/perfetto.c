@@ -26,6 +26,7 @@ struct timeline {
     GHashTable *pids;        /* a set of those in use */
     uint64_t *device_tracks; /* by device index */
     GHashTable *counters;    /* device index and metric index to struct counter_track */
+    GStringChunk *names;     /* that must outlive their rows */
     uint64_t last_flow;
 };
 
@@ -177,7 +178,7 @@ static void add_wait(struct process_tracks *process, const struct wait_row *row)
     if (!cut_to_fit(process->timeline, row->start_ns, row->duration_ns, &span))
         return;
     add_origin(process, 0, row->stack, NULL);
-    add_span(process, row->thread, span, "wait", g_intern_string(row->call));
+    add_span(process, row->thread, span, "wait", g_string_chunk_insert_const(process->timeline->names, row->call));
 }
 
 static int compare_lengths(const void *left, const void *right) {
@@ -285,17 +286,18 @@ static void add_warnings(struct timeline *timeline) {
     const uint64_t track = warnings->len ? perfetto_add_track(timeline->writer, 0, "kerntap's warnings") : 0;
     POINTERS_FOREACH(warnings, const char, warning)
         perfetto_add_event(timeline->writer, instant(timeline, track, timeline->exporter->request.range.from_ns,
-                                                     "warning", g_intern_string(warning)));
+                                                     "warning", g_string_chunk_insert_const(timeline->names, warning)));
 }
 
 static void write_perfetto(struct exporter *exporter) {
     const struct catalog *catalog = exporter->report->profile->catalog;
+    g_autoptr(GStringChunk) names = g_string_chunk_new(256);
     OWNED(perfetto_writer) writer = perfetto_writer_new(exporter->stream);
     g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) counters = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autofree uint64_t *device_tracks = g_new0(uint64_t, catalog->devices->len);
     struct timeline timeline = {exporter, catalog,       exporter->report->origins, writer,
-                                pids,     device_tracks, .counters = counters};
+                                pids,     device_tracks, .counters = counters,      .names = names};
     POINTERS_FOREACH(catalog->recording->parts, struct part, part) {
         if (part_row_count(part, &launch_table) || part_row_count(part, &range_table))
             add_process(&timeline, part);
