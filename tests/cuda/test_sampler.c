@@ -118,9 +118,10 @@ TEST(a_second_recording_leaves_the_gpu_to_the_first) {
 
 #define RANK(number) "TORCHELASTIC_RUN_ID=job WORLD_SIZE=2 RANK=" #number " " RECORD
 
+/* The other rank's sampler may have paused by then, and takes up to a fifth of a second to start again. */
 TEST(two_ranks_on_one_gpu_share_a_sampler) {
     json_object *report = whole(run(RANK(0) "gpu context 0 shell 'touch first' " AWAIT("second") "& " RANK(
-                                    1) "gpu " AWAIT("first") WORK " shell 'touch second'; wait $!"))
+                                    1) "gpu " AWAIT("first") "for-ms 600 { " WORK " } shell 'touch second'; wait $!"))
                               .report;
     assert_sampled(report);
     assert_lacks(remarks(report), "another kerntap");
