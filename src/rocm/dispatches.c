@@ -23,8 +23,8 @@ struct slot {
     struct trace *trace;
     struct origin origin;
     uint32_t thread;
-    bool is_recorded;  /* or counted as lost */
-    bool is_displaced; /* another tool took our signal off the dispatch, so the times on it are not the kernel's */
+    bool is_recorded;          /* or counted as lost */
+    _Atomic bool is_displaced; /* another tool took our signal off the dispatch, so its times are not the kernel's */
 };
 
 struct stream {
