@@ -35,9 +35,8 @@ void assert_nothing_runs(void) {
 }
 
 void skip_under_sanitizer(void) {
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-    skip();
-#endif
+    if (HAS_SANITIZER)
+        skip();
 }
 
 const char *scarcity(void) {

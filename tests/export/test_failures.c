@@ -44,7 +44,8 @@ TEST(a_failed_export_leaves_the_old_one) {
         g_string_append_printf(name, "%x", i * 0x9e3779b1U);
     training_write("kerntap.ktap", (struct training){.step_count = 100, .text = name->str});
     const char *before = listing();
-    for (size_t i = 0; i < output_count(); i++) {
+    /* ASan stops at DuckDB's exceptions, because a C program starts without libstdc++. */
+    for (size_t i = 0; i < MIN(output_count(), G_N_ELEMENTS(outputs) - HAS_SANITIZER); i++) {
         assert_refused(keep(g_strdup_printf("ulimit -f 4; kerntap export -o %s", outputs[i]), g_free),
                        "File too large");
         assert_string_equal(listing(), before);
@@ -95,6 +96,8 @@ static double peak_kib(const char *recording, const char *output) {
 }
 
 TEST(memory_does_not_grow_with_the_launches) {
+    if (HAS_SANITIZER) /* it holds on to freed memory */
+        skip();
     training_write("short.ktap", (struct training){.step_count = 10000});
     training_write("long.ktap", (struct training){.step_count = 50000});
     for (size_t i = 0; i < G_N_ELEMENTS(outputs) - 1; i++) /* Parquet's first batch is not full yet */

@@ -24,7 +24,7 @@ TEST(pkg_config_finds_it_for_c_and_cxx) {
     install_and_move();
     build_with_pkg_config(C_COMPILER " -std=c99");
     if (shell("echo | " C_COMPILER " -x c++ -E -").status == 0)
-        build_with_pkg_config(C_COMPILER " -x c++ -std=c++11");
+        build_with_pkg_config(C_COMPILER " -x c++ -std=c++11 -fno-exceptions");
 }
 
 TEST(cmake_finds_the_shared_and_the_static_library) {

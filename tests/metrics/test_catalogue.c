@@ -7,7 +7,8 @@
 
 static void need_cupti(void) {
     struct problem problem;
-    if (!api_load_cupti_for_counters(NULL, &problem))
+    /* CUPTI loads its parts with RTLD_DEEPBIND, which sanitizers refuse. */
+    if (HAS_SANITIZER || !api_load_cupti_for_counters(NULL, &problem))
         skip();
 }
 
@@ -133,7 +134,8 @@ TEST(tables_and_csv) {
 TEST(events_are_listed_with_a_chip_or_without) {
     json_object *bare = shell_json(NO_GPU "KERNTAP_CUPTI=absent kerntap metrics --events --format json");
     assert_string_equal(text_at(entry_named(bare, "/events", "inst_executed"), "/source"), "sm__inst_executed.sum");
-    assert_refused("metrics --events gemm", "no event matches gemm");
+    if (!HAS_SANITIZER)
+        assert_refused("metrics --events gemm", "no event matches gemm");
     need_cupti();
     json_object *result = shell_json("kerntap metrics --events --chip ad102 branch --format json");
     assert_int_equal(length_at(result, "/events"), 2);

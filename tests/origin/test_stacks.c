@@ -71,11 +71,13 @@ static char *python_frames(const char *stack) {
 }
 
 static void check_own_frames(const char *python) {
-    const struct traced traced =
-        trace(STACKS, keep(g_strdup_printf("'%s' \"$SOURCE_DIR/tests/origin/stacks_script.py\"", python), g_free));
+    const struct traced traced = trace(
+        STACKS,
+        keep(g_strdup_printf("$WITH_SANITIZER '%s' \"$SOURCE_DIR/tests/origin/stacks_script.py\"", python), g_free));
     assert_string_equal(traced.outcome.err, "");
     g_auto(GStrv) lines = g_strsplit(traced.stacks, "\n", -1);
-    assert_int_equal(g_strv_length(lines) - 1, 462);
+    const unsigned launch_count = 462 + HAS_SANITIZER; /* a sanitizer's qsort makes one more comparison */
+    assert_int_equal(g_strv_length(lines) - 1, launch_count);
     for (char **line = lines; **line; line++) {
         char *recorded = strstr(*line, "): ") + 1;
         *recorded = '\0';
@@ -85,12 +87,13 @@ static void check_own_frames(const char *python) {
                    "*): *<module> (stacks_script.py:*)/*qsort*/compare (stacks_script.py:*)/launch (*\n");
     assert_lacks(traced.stacks, "PyEval");
     assert_lacks(traced.stacks, "(frames missing)");
-    assert_int_equal(count_of(traced.lines, "): stacks_script.py:23\n"), 462);
+    assert_int_equal(count_of(traced.lines, "): stacks_script.py:23\n"), launch_count);
 }
 
 static void check_autograd(const char *python) {
-    const struct traced traced =
-        trace(STACKS, keep(g_strdup_printf("'%s' \"$SOURCE_DIR/tests/origin/autograd_script.py\"", python), g_free));
+    const struct traced traced = trace(
+        STACKS,
+        keep(g_strdup_printf("$WITH_SANITIZER '%s' \"$SOURCE_DIR/tests/origin/autograd_script.py\"", python), g_free));
     assert_int_equal(count_of(traced.lines, "first: autograd_script.py:26\nsecond: autograd_script.py:27\n"), 20);
     assert_contains(traced.lines, "unasked: \n");
     assert_contains(traced.stacks, "/_engine_run_backward (graph.py:3)/(autograd thread)/");

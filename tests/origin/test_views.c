@@ -122,10 +122,9 @@ TEST(names_of_ranges_and_functions_stay_text) {
 }
 
 TEST(record_hands_on_the_options_and_its_summary_has_the_lines) {
-    const char *summary =
-        shell_ok(PROBED
-                 "kerntap record --launch-stacks /usr/bin/python3 \"$SOURCE_DIR/tests/origin/autograd_script.py\"")
-            .err;
+    const char *summary = shell_ok(PROBED "kerntap record --launch-stacks $WITH_SANITIZER /usr/bin/python3 "
+                                          "\"$SOURCE_DIR/tests/origin/autograd_script.py\"")
+                              .err;
     assert_text_matches(summary, "autograd_script.py:26 +first$");
     assert_text_matches(summary, "autograd_script.py:23 +forward$");
     assert_contains(shell_ok("kerntap record --nvtx-include a --nvtx-include 'b c@d' printenv KERNTAP_OPTIONS").out,
@@ -145,8 +144,9 @@ TEST(the_line_of_a_cuda_kernel_is_its_launch_and_not_the_stub) {
         shell_ok("nvcc %s -cudart none \"$SOURCE_DIR/tests/origin/nvcc_program.cu\" "
                  "-Xlinker \"$BUILD_DIR/tests/origin/liborigin_cudart.so\"",
                  builds[i][0]);
-        const char *summary =
-            shell_ok("LD_LIBRARY_PATH=\"$BUILD_DIR/tests/origin\" kerntap record --launch-stacks ./a.out").err;
+        const char *summary = shell_ok("LD_LIBRARY_PATH=\"$BUILD_DIR/tests/origin\" kerntap record --launch-stacks "
+                                       "$WITH_SANITIZER ./a.out")
+                                  .err;
         assert_int_equal(count_of(summary, "a.out lacks line information"), !*builds[i][0]);
         assert_text_matches(summary, keep(g_strconcat(builds[i][1], " +plain\\(int\\)$", NULL), g_free));
         assert_text_matches(summary, keep(g_strconcat(builds[i][2], " +void solver::scale<4, float>", NULL), g_free));

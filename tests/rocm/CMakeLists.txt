@@ -19,6 +19,9 @@ include_directories(..)
 include_directories(SYSTEM ${headers})
 
 add_library(fake_driver MODULE fake_driver.c fake_queue.c)
+# It is preloaded into shells too, which cannot take a sanitizer's runtime.
+target_compile_options(fake_driver PRIVATE -fno-sanitize=all)
+target_link_options(fake_driver PRIVATE -fno-sanitize=all)
 add_library(fake_aqlprofile MODULE fake_aqlprofile.c)
 target_link_libraries(fake_aqlprofile PRIVATE kerntap_base)
 set_target_properties(fake_aqlprofile PROPERTIES OUTPUT_NAME hsa-amd-aqlprofile64 LIBRARY_OUTPUT_DIRECTORY aqlprofile)

@@ -16,6 +16,8 @@ static void assert_recorded_once(void) {
 }
 
 TEST(the_collector_needs_only_libc_and_exports_only_its_entry_points) {
+    if (HAS_SANITIZER)
+        skip();
     assert_string_equal(shell_ok("nm -D --defined-only -j $BUILD_DIR/libkerntap-rocm.so").out,
                         "HSA_AMD_TOOL_PRIORITY\nOnLoad\nrocprofiler_configure\n");
     assert_string_equal(shell_ok("patchelf --print-needed $BUILD_DIR/libkerntap-rocm.so | grep -v ^ld-").out,

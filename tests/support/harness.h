@@ -8,6 +8,14 @@
 
 #include <cmocka.h>
 
+#ifdef __has_feature
+#define HAS_SANITIZER (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SANITIZER 1
+#else
+#define HAS_SANITIZER 0
+#endif
+
 /* TEST(name) { … } defines and registers a test. It runs in an empty temporary folder, with the built `kerntap` first
  * on PATH and $SOURCE_DIR and $BUILD_DIR set. The harness has `main`; its argument is a glob of the tests to run. */
 #define TEST(name)                                                                                                     \
