@@ -18,6 +18,11 @@ file(CREATE_LINK ${rocm}/include/libdrm ${headers}/drm SYMBOLIC)
 include_directories(..)
 include_directories(SYSTEM ${headers})
 
+# ROCr finds a preloaded tool by a name in its string table, which ASan's symbol for the same variable would swallow.
+if(CMAKE_C_FLAGS MATCHES "-fsanitize=address" AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  target_compile_options(kerntap-rocm PRIVATE --param=asan-globals=0)
+endif()
+
 add_library(fake_driver MODULE fake_driver.c fake_queue.c)
 # It is preloaded into shells too, which cannot take a sanitizer's runtime.
 target_compile_options(fake_driver PRIVATE -fno-sanitize=all)

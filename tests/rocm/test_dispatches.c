@@ -162,6 +162,8 @@ TEST(the_cooperative_queue_is_shared_and_timed) {
 }
 
 TEST(memory_and_signals_are_flat_over_a_million_dispatches) {
+    if (HAS_SANITIZER) /* its own memory grows */
+        skip();
     machine_use("gfx90a");
     machine_add_other_tool("count");
     const char *out = shell_ok(RECORD "queue=4096 send=saxpy:50000:0 run=saxpy:50000:0 usage "
