@@ -180,6 +180,8 @@ TEST(memory_and_signals_are_flat_over_a_million_dispatches) {
 }
 
 TEST(memory_is_bounded_when_every_grid_is_new) {
+    if (HAS_SANITIZER)
+        skip();
     machine_use("gfx90a");
     machine_add_other_tool("count");
     long early_kib, late_kib;
