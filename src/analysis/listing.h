@@ -80,6 +80,8 @@ void listings_free(struct listings *listings);
 DEFINE_OWNER(listings)
 /* The error for when there are none: the names on offer, or else how to record some. */
 void listings_explain_absence(const struct listings *listings, GError **error);
+/* Warns when the GPU kernels have only times, so that all the listings are of CPU functions. */
+void listings_explain_gpu_absence(struct listings *listings, const struct recording *recording);
 /* The reason with the largest value, or NULL. */
 const struct listing_column *listing_main_reason(const struct listing *listing, const uint64_t *values);
 

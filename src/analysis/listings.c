@@ -42,15 +42,18 @@ struct listings *listings_collect(const struct recording *recording, const struc
     POINTERS_FOREACH(listings->items, struct listing, listing)
         listing_finish(listing);
     g_ptr_array_sort(listings->items, listing_compare);
-    if (g_hash_table_size(listings->offered) && has_only_times_of_kernels(recording))
-        listings_warn(listings, "only CPU functions have instructions here. For GPU kernels they come from %s, or %s",
-                      pc_sample_listings.how_to_record, thread_trace_listings.how_to_record);
     POINTERS_FOREACH(recording->problems, char, problem)
         listings_warn(listings, "%s", problem);
     POINTERS_FOREACH(recording->parts, struct part, part)
         POINTERS_FOREACH(part->damage, char, damage)
             listings_warn(listings, "%s", damage);
     return listings;
+}
+
+void listings_explain_gpu_absence(struct listings *listings, const struct recording *recording) {
+    if (g_hash_table_size(listings->offered) && has_only_times_of_kernels(recording))
+        listings_warn(listings, "only CPU functions have instructions here. For GPU kernels they come from %s, or %s",
+                      pc_sample_listings.how_to_record, thread_trace_listings.how_to_record);
 }
 
 void listings_free(struct listings *listings) {

@@ -55,6 +55,7 @@ static int annotate_run(GOptionContext *context, char ***arguments, GError **err
     if (!recording)
         return EXIT_ERROR;
     OWNED(listings) listings = listings_collect(recording, &filter);
+    listings_explain_gpu_absence(listings, recording);
     if (format == FORMAT_TABLE || !listings->items->len)
         POINTERS_FOREACH(listings->warnings, char, warning)
             terminal_line(stderr, "kerntap: warning: %s", warning);

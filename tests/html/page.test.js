@@ -366,4 +366,11 @@ await check("a long run is joined, loses no time, and names the options for more
   assert.ok(Math.abs(closeFrom - from) < 0.3 && Math.abs(closeTo - to) < 0.3);
 });
 
+await check("a real training run fills every view, with no warning about instructions", async () => {
+  const overview = await open(report(join(SOURCE_DIR, "tests/fixtures/gpt.ktap")));
+  assert.match(overview, /45,437/);
+  assert.doesNotMatch(overview, /only CPU functions/);
+  for (const name of VIEWS) assert.ok((await show(name)).length > 100, name);
+});
+
 await browser.close();
