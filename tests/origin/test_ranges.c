@@ -116,6 +116,8 @@ TEST(launches_keep_their_ranges_after_old_names_are_forgotten) {
 }
 
 TEST(a_child_of_fork_keeps_the_open_ranges) {
+    if (HAS_SANITIZER) /* GCC 12's sanitizers do not lock their allocator around fork, and another thread uses it */
+        skip();
     const struct traced traced = play("launch-stacks=1", "forks");
     assert_int_equal(count_of(traced.ranges, "forked: parent/child\n") +
                          count_of(traced.ranges, "forked: parent/churn/child\n"),
