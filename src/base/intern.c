@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MAX_NUMBERING_BYTES = 8 << 20
+};
+
 struct entry {
     size_t offset;
     uint32_t size;
@@ -88,4 +92,13 @@ uint32_t intern_add(struct intern *table, const void *key, size_t size, bool *ad
     if (added)
         *added = true;
     return table->count;
+}
+
+uint64_t numbering_add(struct numbering *numbering, const void *key, size_t size, bool *added) {
+    if (intern_size_bytes(&numbering->keys) > MAX_NUMBERING_BYTES) {
+        numbering->forgotten_count += numbering->keys.count;
+        intern_free(&numbering->keys);
+    }
+    const uint32_t number = intern_add(&numbering->keys, key, size, added);
+    return number ? numbering->forgotten_count + number : 0;
 }

@@ -2,17 +2,17 @@
 #include "cli/backend_cuda.h"
 
 #include "base/clock.h"
+#include "base/tree.h"
 #include "code/nvdisasm.h"
 #include "cuda/sampler/session.h"
-#include "recording/recording.h"
 
 #define TRIAL_INTERVAL_NS (200 * NS_PER_US)
 #define TRIAL_US 50000
 
 /* A problem's first sentence is its cause, and the rest its fix. */
-static void add_failure(GArray *checks, const char *name, const struct problem *problem) {
-    g_auto(GStrv) parts = g_strsplit(problem->text, ". ", 2);
-    checks_add(checks, name, CHECK_FAILED, parts[0], parts[1]);
+static void add_problem(GArray *checks, const char *name, enum check_status status, const char *text) {
+    g_auto(GStrv) parts = g_strsplit(text, ". ", 2);
+    checks_add(checks, name, status, parts[0], parts[1]);
 }
 
 static bool try_sampling(CUdevice device, struct problem *problem) {
@@ -28,10 +28,7 @@ static bool try_sampling(CUdevice device, struct problem *problem) {
     works = works && session_advance(session, false, problem);
     session_close(&session);
     journal_free(journal);
-    g_autoptr(GPtrArray) files = recording_list_files(path, NULL);
-    for (unsigned i = 0; files && i < files->len; i++)
-        unlink(files->pdata[i]);
-    rmdir(path);
+    tree_remove(path);
     return works;
 }
 
@@ -47,20 +44,22 @@ static void check_device(GArray *checks, CUdevice device) {
     if (api_load_cupti_for_counters(NULL, &problem) && try_sampling(device, &problem))
         checks_add(checks, sampled, CHECK_OK, "samples arrive", NULL);
     else
-        add_failure(checks, sampled, &problem);
+        add_problem(checks, sampled, CHECK_FAILED, problem.text);
     if (api_load_cupti_for_counters(NULL, &problem) &&
         device_prepare_counters(device, CUPTI_PROFILER_RANGE_PROFILING, &problem))
         checks_add(checks, exact, CHECK_OK, "CUPTI supports them", NULL);
     else
-        add_failure(checks, exact, &problem);
+        add_problem(checks, exact, CHECK_FAILED, problem.text);
 }
 
 static void check_disassembler(GArray *checks) {
+    static const char name[] = "nvdisasm, for annotate";
     g_autoptr(GError) error = NULL;
     g_autofree char *path = nvdisasm_find(&error);
-    g_auto(GStrv) parts = g_strsplit(path ? "" : error->message, ". ", 2);
-    checks_add(checks, "nvdisasm, for annotate", path ? CHECK_OK : CHECK_ABSENT, path ?: parts[0],
-               path ? NULL : parts[1]);
+    if (path)
+        checks_add(checks, name, CHECK_OK, path, NULL);
+    else
+        add_problem(checks, name, CHECK_ABSENT, error->message);
 }
 
 void cuda_diagnose(GArray *checks) {
@@ -82,7 +81,7 @@ void cuda_diagnose(GArray *checks) {
     g_autofree char *driver = g_strdup_printf("CUDA %d.%d", nv.driver_version / 1000, nv.driver_version / 10 % 100);
     checks_add(checks, "NVIDIA driver", CHECK_OK, driver, NULL);
     if (!api_load_cupti(NULL, &problem)) {
-        add_failure(checks, "CUPTI", &problem);
+        add_problem(checks, "CUPTI", CHECK_FAILED, problem.text);
         return;
     }
     g_autofree char *cupti =

@@ -7,8 +7,7 @@
 #include <string.h>
 
 enum {
-    MAX_PLACES = 1 << 19,
-    MAX_FUNCTION_BYTES = 8 << 20
+    MAX_PLACES = 1 << 19
 };
 
 struct place {
@@ -17,8 +16,9 @@ struct place {
 };
 
 static struct {
-    struct intern reasons, functions, places;
-    uint64_t forgotten_function_count, lost_count;
+    struct intern reasons, places;
+    struct numbering functions;
+    uint64_t lost_count;
     struct buffer counts; /* uint64_t, by place */
     struct buffer key;
 } tally;
@@ -39,17 +39,11 @@ uint32_t pc_tally_reason(struct journal *journal, const char *name) {
 static uint64_t find_function(struct journal *journal, const CUpti_PCSamplingPCData *instruction) {
     const char *name = instruction->functionName ?: "";
     const uint64_t checksum = instruction->cubinCrc;
-    if (intern_size_bytes(&tally.functions) > MAX_FUNCTION_BYTES) {
-        tally.forgotten_function_count += tally.functions.count;
-        intern_free(&tally.functions);
-    }
     buffer_clear(&tally.key);
     buffer_append(&tally.key, &checksum, sizeof checksum);
     buffer_append(&tally.key, name, strlen(name));
     bool is_new;
-    const uint32_t number =
-        tally.key.failed ? 0 : intern_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
-    const uint64_t id = number ? tally.forgotten_function_count + number : 0;
+    const uint64_t id = tally.key.failed ? 0 : numbering_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
     if (id && is_new)
         JOURNAL_ADD(journal, pc_function, .id = id, .code_object = modules_find(checksum), .name = name);
     return id;

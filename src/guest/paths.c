@@ -8,8 +8,6 @@
 #include <string.h>
 
 enum {
-    /* Past this a table forgets its keys, and those that come again get new ids. */
-    MAX_TABLE_BYTES = 8 << 20,
     MAX_WAITING_BYTES = 16 << 20
 };
 
@@ -19,11 +17,6 @@ struct entry {
     uint32_t size_bytes;
     uint64_t id;
     uint64_t numbers[4];
-};
-
-struct numbering {
-    struct intern keys;
-    uint32_t forgotten;
 };
 
 static struct paths {
@@ -60,21 +53,13 @@ static struct entry *enqueue(const struct entry *key) {
 static uint32_t number_key(struct numbering *numbering, const struct entry *key) {
     const uint32_t known = intern_find(&numbering->keys, key, key->size_bytes);
     if (known)
-        return numbering->forgotten + known;
-    if (intern_size_bytes(&numbering->keys) > MAX_TABLE_BYTES) {
-        numbering->forgotten += numbering->keys.count;
-        intern_free(&numbering->keys);
-    }
-    struct entry *copy = numbering->forgotten + numbering->keys.count < UINT32_MAX ? enqueue(key) : NULL;
+        return (uint32_t)numbering->forgotten_count + known;
+    struct entry *copy = numbering->forgotten_count + numbering->keys.count < UINT32_MAX ? enqueue(key) : NULL;
     if (!copy)
         return 0;
-    const uint32_t added = intern_add(&numbering->keys, key, key->size_bytes, NULL);
-    if (!added) {
-        state.waiting.size -= key->size_bytes;
-        return 0;
-    }
-    copy->id = numbering->forgotten + added;
-    return copy->id;
+    const uint32_t id = copy->id = numbering_add(numbering, key, key->size_bytes, NULL);
+    state.waiting.size -= id ? 0 : key->size_bytes;
+    return id;
 }
 
 static uint32_t add(struct numbering *numbering, struct entry entry, const char *first, const char *second) {

@@ -5,12 +5,9 @@
 
 #include <string.h>
 
-/* A program may launch ever new grids. Past this we forget the known shapes, which only costs repeated rows. */
-#define MAX_SHAPES_BYTES (2 << 20)
-
 static struct {
-    struct intern names, shapes;
-    uint64_t forgotten_count;
+    struct intern names;
+    struct numbering shapes;
 } known;
 
 static uint32_t kernel_id(struct journal *journal, const char *name) {
@@ -22,15 +19,9 @@ static uint32_t kernel_id(struct journal *journal, const char *name) {
 }
 
 static uint64_t intern_shape(struct journal *journal, struct shape_row row) {
-    if (intern_size_bytes(&known.shapes) > MAX_SHAPES_BYTES) {
-        known.forgotten_count += known.shapes.count;
-        intern_free(&known.shapes);
-        known.shapes = (struct intern){0};
-    }
     bool is_new = false;
-    const uint32_t number = intern_add(&known.shapes, &row, sizeof row, &is_new);
-    row.id = number ? known.forgotten_count + number : 0;
-    if (number && is_new)
+    row.id = numbering_add(&known.shapes, &row, sizeof row, &is_new);
+    if (row.id && is_new)
         journal_add(journal, &shape_table, &row, 1);
     return row.id;
 }
