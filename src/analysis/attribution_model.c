@@ -11,17 +11,21 @@ enum {
     LONGEST_SAMPLE_INTERVALS = 16, /* a sampler's first sample can last a third of a second */
     COMMON_COUNT = 3,
     RAMP_COUNT = 10,
+    SPLIT_COUNT = 100,
     RAMP_SHORTEST_NS = 10000,
     MOST_TERMS = 1500000
 };
 static const double MOST_PRODUCTS = 12e6, ROUGH_PRODUCTS = 1e6;
-static const double JITTER = 0.07; /* the most that the durations of equal work deviate, over their mean */
+static const double JITTER = 0.07;        /* the most that the durations of equal work deviate, over their mean */
+static const double SPLIT_SPREAD = 0.025; /* the standard deviation of durations, over their mean */
 
 /* The spans whose traits are all the same, and the pools that they may join. */
 struct strain {
     struct traits traits;
     uint32_t count, class;
+    uint32_t halves[2]; /* the strains that its shorter and longer spans go on to */
     float sampled_ns;
+    double time_ns, squares_ns2;
     uint32_t pools[POOL_LEVELS];
 };
 
@@ -58,6 +62,10 @@ size_t class_terms(const struct span_class *class, double time, struct term *ter
     return class->piece_count;
 }
 
+static double span_duration_ns(const struct kept_span *span) {
+    return (double)(span->end_ns - span->start_ns);
+}
+
 static bool sample_in_use(const struct model *model, const struct sample *sample) {
     return (double)(sample->end_ns - sample->start_ns) <= LONGEST_SAMPLE_INTERVALS * model->interval_ns;
 }
@@ -76,7 +84,7 @@ static void measure_sampled_times(struct builder *builder) {
     struct model *model = builder->model;
     for (uint32_t i = 0, first = 0; i < builder->span_count; i++) {
         const struct kept_span *span = evidence_span(evidence, i);
-        const double duration_ns = (double)(span->end_ns - span->start_ns);
+        const double duration_ns = span_duration_ns(span);
         double sampled_ns = 0;
         first = evidence_sample_after(evidence, shifted(model, span->start_ns), first);
         for (uint32_t s = first; s < evidence->samples->len; s++) {
@@ -91,8 +99,22 @@ static void measure_sampled_times(struct builder *builder) {
     }
 }
 
+static bool is_spread(double count, double time_ns, double squares_ns2, double spread) {
+    return squares_ns2 * count >= (1 + spread * spread) * time_ns * time_ns;
+}
+
+static void join_strain(struct builder *builder, uint32_t span, uint32_t index) {
+    struct strain *strain = &g_array_index(builder->strains, struct strain, index);
+    const double duration_ns = span_duration_ns(evidence_span(builder->evidence, span));
+    strain->count++;
+    strain->sampled_ns += builder->model->sampled_ns[span];
+    strain->time_ns += duration_ns;
+    strain->squares_ns2 += duration_ns * duration_ns;
+    builder->span_strains[span] = index;
+}
+
 static void find_strains(struct builder *builder) {
-    CLEANUP(intern_free) struct intern strains = {0}, pools = {0};
+    CLEANUP(intern_free) struct intern strains = {0};
     for (uint32_t i = 0; i < builder->span_count; i++) {
         builder->span_strains[i] = NO_INDEX;
         if (builder->model->sampled_ns[i] <= 0)
@@ -105,11 +127,34 @@ static void find_strains(struct builder *builder) {
             g_error("out of memory");
         if (added)
             g_array_append_val(builder->strains, ((struct strain){.traits = traits}));
-        struct strain *strain = &g_array_index(builder->strains, struct strain, id - 1);
-        strain->count++;
-        strain->sampled_ns += builder->model->sampled_ns[i];
-        builder->span_strains[i] = id - 1;
+        join_strain(builder, i, id - 1);
     }
+}
+
+/* Launches that take longer may do more work, as when their data turn denormal. In one class with the others, the fit
+ * would explain that by bending the ramps, at the cost of the neighbours. So a large strain is cut at its mean. */
+static void split_strains(struct builder *builder) {
+    g_autoptr(GArray) wholes = g_steal_pointer(&builder->strains);
+    builder->strains = g_array_new(false, false, sizeof(struct strain));
+    ARRAY_FOREACH(wholes, struct strain, whole) {
+        const bool splits = whole->count >= SPLIT_COUNT && whole->time_ns > (double)RAMP_SHORTEST_NS * whole->count &&
+                            is_spread(whole->count, whole->time_ns, whole->squares_ns2, SPLIT_SPREAD);
+        whole->halves[0] = builder->strains->len;
+        whole->halves[1] = builder->strains->len + splits;
+        for (int half = 0; half <= splits; half++)
+            g_array_append_val(builder->strains, ((struct strain){.traits = whole->traits}));
+    }
+    for (uint32_t i = 0; i < builder->span_count; i++) {
+        if (builder->span_strains[i] == NO_INDEX)
+            continue;
+        const struct strain *whole = &g_array_index(wholes, struct strain, builder->span_strains[i]);
+        const bool is_long = span_duration_ns(evidence_span(builder->evidence, i)) * whole->count > whole->time_ns;
+        join_strain(builder, i, whole->halves[is_long]);
+    }
+}
+
+static void find_pools(struct builder *builder) {
+    CLEANUP(intern_free) struct intern pools = {0};
     uint32_t index = 0;
     ARRAY_FOREACH(builder->strains, struct strain, strain) {
         strain->pools[POOL_NEIGHBOURS] = index++;
@@ -161,7 +206,7 @@ static void choose_classes(struct builder *builder, double least_ns) {
 
 /* Kernels ramp up and down, so a class with enough evidence has separate rates for its ends. */
 static void cut_span(const struct span_class *class, const struct kept_span *span, double cuts[RAMP_PIECES + 1]) {
-    const double all = (double)(span->end_ns - span->start_ns);
+    const double all = span_duration_ns(span);
     const double near = MIN(3000, 0.09 * all), far = MIN(10000, 0.3 * all);
     memcpy(cuts, (double[]){0, near, far, all / 2, all - far, all - near, all}, (RAMP_PIECES + 1) * sizeof(double));
     cuts[class->piece_count] = all;
@@ -178,7 +223,7 @@ static void number_unknowns(struct builder *builder, double least_ns) {
         struct span_class *class = model_class(model, model->span_classes[i]);
         const struct kept_span *span = evidence_span(builder->evidence, i);
         class->count++;
-        const double duration_ns = (double)(span->end_ns - span->start_ns);
+        const double duration_ns = span_duration_ns(span);
         class->time_ns += duration_ns;
         class->squares_ns2 += duration_ns * duration_ns;
         class->sampled_ns += model->sampled_ns[i];
@@ -231,8 +276,7 @@ static double span_pace(const struct span_class *class, double duration_ns) {
     if (class->mixed)
         return 1;
     const double pace = class->time_ns / class->count / duration_ns;
-    const bool jitters = class->squares_ns2 * class->count < (1 + JITTER * JITTER) * class->time_ns * class->time_ns;
-    return jitters ? pace : sqrt(pace);
+    return is_spread(class->count, class->time_ns, class->squares_ns2, JITTER) ? sqrt(pace) : pace;
 }
 
 /* The rows so far. `places` remembers where each unknown's latest term is, so that a row names it once. */
@@ -338,11 +382,14 @@ struct model *model_new(const struct evidence *evidence, double interval_ns, int
                             .span_classes = g_new(uint32_t, span_count + 1),
                             .sampled_ns = g_new0(float, span_count + 1),
                             .samples = g_new(uint32_t, evidence->samples->len + 1)};
-    g_autoptr(GArray) strains = g_array_new(false, false, sizeof(struct strain));
     g_autofree uint32_t *span_strains = g_new0(uint32_t, span_count + 1);
-    struct builder builder = {evidence, model, rough, span_count, 0, strains, span_strains};
+    struct builder builder = {
+        evidence, model, rough, span_count, 0, g_array_new(false, false, sizeof(struct strain)), span_strains};
     measure_sampled_times(&builder);
     find_strains(&builder);
+    if (!rough)
+        split_strains(&builder);
+    find_pools(&builder);
 
     /* Pool more and more until the solver can afford the model. In the end there is one class for each kind. */
     double least_ns = 0;
@@ -359,6 +406,7 @@ struct model *model_new(const struct evidence *evidence, double interval_ns, int
     }
     measure_pieces(&builder);
     find_relatives(model);
+    g_array_unref(builder.strains);
     return model;
 }
 

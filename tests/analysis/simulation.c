@@ -42,7 +42,7 @@ struct simulation {
     GRand *random;
     struct simulated_kernel *kernels;
     struct capture *capture;
-    double end_us;
+    double end_us, slow_from_us;
 };
 
 static double uniform(struct simulation *simulation, double low, double high) {
@@ -77,11 +77,16 @@ static double shape_efficiency(const struct simulation *simulation, uint32_t sha
     return simulation->scenario.shapes > 1 ? 1 + 0.1 * sin(shape) : 1;
 }
 
+static bool is_slow(const struct simulation *simulation, unsigned kernel, double start_us) {
+    return kernel == 0 && start_us >= simulation->slow_from_us;
+}
+
 static double add_launch(struct simulation *simulation, unsigned kernel, unsigned stream, double start_us) {
     const struct scenario *scenario = &simulation->scenario;
     const uint32_t shape = kernel * scenario->shapes + g_rand_int(simulation->random) % scenario->shapes;
     const double jitter = scenario->given ? 0.003 : 0.03;
     const double end_us = start_us + simulation->kernels[kernel].duration_us * shape_size(simulation, shape) *
+                                         (is_slow(simulation, kernel, start_us) ? 7.0 / 6 : 1) *
                                          (scenario->periodic ? 1 : uniform(simulation, 1 - jitter, 1 + jitter));
     const struct span span = {.start_ns = ORIGIN_NS + (uint64_t)(start_us * 1000),
                               .end_ns = ORIGIN_NS + (uint64_t)(end_us * 1000),
@@ -105,6 +110,8 @@ static void run_stream(struct simulation *simulation, unsigned stream) {
         layer[i] = i < own ? i : g_rand_int(simulation->random) % own;
     double now_us = IDLE_US + (scenario->given ? uniform(simulation, 0, 200) : 0);
     for (unsigned step = 0; step < scenario->steps; step++) {
+        if (step && step == scenario->slow_step)
+            simulation->slow_from_us = now_us - 1;
         for (unsigned i = 0; i < scenario->step_launches; i++) {
             const unsigned kernel =
                 stream * own + layer[(scenario->shuffled ? g_rand_int(simulation->random) : i) % layer_length];
@@ -146,7 +153,7 @@ static void render_launch(struct simulation *simulation, const struct span *span
     shape->truth[ELAPSED] += 1980 * (end_us - start_us);
     for (int m = 0; m < ELAPSED; m++) {
         work[m] = kernel->rates[m] * kernel->duration_us * shape_size(simulation, span->cell) *
-                  shape_efficiency(simulation, span->cell);
+                  shape_efficiency(simulation, span->cell) * (is_slow(simulation, span->kernel, start_us) ? 2 : 1);
         shape->truth[m] += work[m];
     }
     for (size_t t = (size_t)start_us; (double)t < end_us; t++) {
@@ -203,7 +210,7 @@ struct capture *simulate(struct scenario scenario, uint32_t seed) {
     g_array_set_size(capture->shapes, scenario.kernels * scenario.shapes);
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     g_autofree struct simulated_kernel *kernels = g_new0(struct simulated_kernel, scenario.kernels);
-    struct simulation simulation = {scenario, random, kernels, capture, 0};
+    struct simulation simulation = {scenario, random, kernels, capture, 0, INFINITY};
     if (scenario.given)
         memcpy(kernels, scenario.given, scenario.kernels * sizeof(*kernels));
     else
@@ -236,4 +243,13 @@ struct capture *simulate_fixed_loop(double round_us, uint32_t seed) {
         {compute_us, 2, 4, {0, 0, 6e5, 0, 1e5}, 1056},
         {tiny_us, 1, 1, {3e5, 0, 3e4, 0, 4e4}, 1056}};
     return simulate((struct scenario){.kernels = 4, .step_launches = 4, .given = kernels}, seed);
+}
+
+struct capture *simulate_slowing_loop(uint32_t seed) {
+    static const struct simulated_kernel kernels[] = {
+        {70, 2, 3, {2e6, 2e6, 4e5, 0, 1e5}, 1056},  {73, 2, 3, {2e6, 2e6, 3e5, 0, 1e5}, 1056},
+        {289, 2, 9, {2e5, 1e5, 2e5, 0, 3e4}, 1056}, {75, 2, 3, {2e6, 2e6, 3e5, 0, 1e5}, 1056},
+        {395, 2, 3, {3e6, 1e6, 3e5, 0, 1e5}, 1056}, {40, 2, 3, {3e6, 0, 1e5, 0, 1e5}, 1056}};
+    return simulate(
+        (struct scenario){.kernels = 6, .step_launches = 6, .steps = 2000, .slow_step = 300, .interval_us = 190, .given = kernels}, seed);
 }

@@ -38,6 +38,7 @@ struct scenario {
     bool shuffled;                    /* every step has another order */
     bool lockstep;                    /* kernel 0 always starts with kernel 1, on a stream of its own */
     bool periodic;                    /* no jitter, and each step takes a whole number of 200 µs */
+    unsigned slow_step;               /* [never] from here on, kernel 0 does twice the work in a sixth more time */
 
     unsigned interval_us;         /* [200] */
     unsigned burst_ms, period_ms; /* [no bursts] */
@@ -53,3 +54,5 @@ struct capture *simulate(struct scenario scenario, uint32_t seed);
 /* Fifty rounds of `round_us` each: shape 0 reads 1 GiB, shape 1 copies 512 MiB, shape 2 only computes, and shape 3 is
  * tiny. So few kernels in so steady a loop give the fewest different samples. */
 struct capture *simulate_fixed_loop(double round_us, uint32_t seed);
+/* Two thousand rounds of a solver. After 300, shape 0 meets denormal numbers, and slows down between shapes 5 and 1. */
+struct capture *simulate_slowing_loop(uint32_t seed);

@@ -88,6 +88,16 @@ TEST(a_period_of_whole_intervals_hides_values_until_the_interval_varies) {
     assert_accurate("the same, varied interval", none, 0.03);
 }
 
+TEST(a_kernel_that_takes_on_more_work_does_not_pass_it_to_its_neighbours) {
+    const struct capture *capture = attributed(simulate_slowing_loop(1), false);
+    for (uint32_t i = 0; i < 6; i++) {
+        const struct capture_shape *shape = capture_shape(capture, i);
+        const struct estimate estimate = shape->estimates[INSTRUCTIONS];
+        assert_int_equal(estimate.state, ESTIMATE_RESOLVED);
+        assert_between(estimate.total - shape->truth[INSTRUCTIONS], -estimate.margin / 2, estimate.margin / 2);
+    }
+}
+
 TEST(independent_streams_are_told_apart) {
     assert_accurate("two streams", none, 0.04);
 }
