@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_NUMBERING_BYTES = 8 << 20
-};
-
 struct entry {
     size_t offset;
     uint32_t size;
@@ -94,8 +90,8 @@ uint32_t intern_add(struct intern *table, const void *key, size_t size, bool *ad
     return table->count;
 }
 
-uint64_t numbering_add(struct numbering *numbering, const void *key, size_t size, bool *added) {
-    if (intern_size_bytes(&numbering->keys) > MAX_NUMBERING_BYTES) {
+uint64_t numbering_add(struct numbering *numbering, size_t max_bytes, const void *key, size_t size, bool *added) {
+    if (intern_size_bytes(&numbering->keys) > max_bytes) {
         numbering->forgotten_count += numbering->keys.count;
         intern_free(&numbering->keys);
     }

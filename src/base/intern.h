@@ -22,12 +22,12 @@ uint32_t intern_add(struct intern *table, const void *key, size_t size, bool *ad
 const void *intern_key(const struct intern *table, uint32_t id);
 size_t intern_size_bytes(const struct intern *table);
 
-/* Numbers keys in bounded memory, for a program that may bring new ones for weeks. When it is full it forgets them all,
- * and a key that comes back gets a new number. Zero is a valid empty one. */
+/* Numbers keys in bounded memory, for a program that may bring new ones for weeks. Past `max_bytes` it forgets them
+ * all, and a key that comes back gets a new number. Zero is a valid empty one. */
 struct numbering {
     struct intern keys;
     uint64_t forgotten_count;
 };
 
 /* The key's number, or 0 when out of memory. */
-uint64_t numbering_add(struct numbering *numbering, const void *key, size_t size, bool *added);
+uint64_t numbering_add(struct numbering *numbering, size_t max_bytes, const void *key, size_t size, bool *added);

@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    MAX_PLACES = 1 << 19
+    MAX_PLACES = 1 << 19,
+    MAX_FUNCTION_BYTES = 8 << 20
 };
 
 struct place {
@@ -43,7 +44,9 @@ static uint64_t find_function(struct journal *journal, const CUpti_PCSamplingPCD
     buffer_append(&tally.key, &checksum, sizeof checksum);
     buffer_append(&tally.key, name, strlen(name));
     bool is_new;
-    const uint64_t id = tally.key.failed ? 0 : numbering_add(&tally.functions, tally.key.data, tally.key.size, &is_new);
+    const uint64_t id =
+        tally.key.failed ? 0
+                         : numbering_add(&tally.functions, MAX_FUNCTION_BYTES, tally.key.data, tally.key.size, &is_new);
     if (id && is_new)
         JOURNAL_ADD(journal, pc_function, .id = id, .code_object = modules_find(checksum), .name = name);
     return id;

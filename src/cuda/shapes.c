@@ -5,15 +5,19 @@
 
 #include <string.h>
 
+enum {
+    MAX_TABLE_BYTES = 8 << 20
+};
+
 uint64_t shapes_find(struct journal *journal, const char *name, enum kernel_kind kind, struct shape_row shape) {
     static struct numbering kernels, shapes;
     bool is_new;
-    shape.kernel = numbering_add(&kernels, name, strlen(name), &is_new);
+    shape.kernel = numbering_add(&kernels, MAX_TABLE_BYTES, name, strlen(name), &is_new);
     if (!shape.kernel)
         return 0;
     if (is_new)
         JOURNAL_ADD(journal, kernel, .id = shape.kernel, .name = name, .kind = kind);
-    shape.id = numbering_add(&shapes, &shape, sizeof shape, &is_new);
+    shape.id = numbering_add(&shapes, MAX_TABLE_BYTES, &shape, sizeof shape, &is_new);
     if (shape.id && is_new)
         journal_add(journal, &shape_table, &shape, 1);
     return shape.id;

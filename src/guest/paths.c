@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum {
+    MAX_TABLE_BYTES = 8 << 20,
     MAX_WAITING_BYTES = 16 << 20
 };
 
@@ -57,7 +58,7 @@ static uint32_t number_key(struct numbering *numbering, const struct entry *key)
     struct entry *copy = numbering->forgotten_count + numbering->keys.count < UINT32_MAX ? enqueue(key) : NULL;
     if (!copy)
         return 0;
-    const uint32_t id = copy->id = numbering_add(numbering, key, key->size_bytes, NULL);
+    const uint32_t id = copy->id = numbering_add(numbering, MAX_TABLE_BYTES, key, key->size_bytes, NULL);
     state.waiting.size -= id ? 0 : key->size_bytes;
     return id;
 }

@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+enum {
+    MAX_SHAPES_BYTES = 2 << 20
+};
+
 static struct {
     struct intern names;
     struct numbering shapes;
@@ -20,7 +24,7 @@ static uint32_t kernel_id(struct journal *journal, const char *name) {
 
 static uint64_t intern_shape(struct journal *journal, struct shape_row row) {
     bool is_new = false;
-    row.id = numbering_add(&known.shapes, &row, sizeof row, &is_new);
+    row.id = numbering_add(&known.shapes, MAX_SHAPES_BYTES, &row, sizeof row, &is_new);
     if (row.id && is_new)
         journal_add(journal, &shape_table, &row, 1);
     return row.id;
