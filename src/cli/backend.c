@@ -3,7 +3,7 @@
 #include "cli/options.h"
 
 const struct backend *const backends[] = {
-    &origin_backend, &cuda_backend, &rocm_backend, &cpu_backend, NULL,
+    &origin_backend, &cuda_backend, &rocm_backend, &cpu_backend, &absence_backend, NULL,
 };
 
 void run_set_variable(struct run *run, const char *name, const char *value) {

@@ -54,6 +54,7 @@ extern const struct backend origin_backend;
 extern const struct backend cuda_backend;
 extern const struct backend rocm_backend;
 extern const struct backend cpu_backend;
+extern const struct backend absence_backend;
 
 /* Ends with NULL. */
 extern const struct backend *const backends[];

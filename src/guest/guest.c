@@ -1,7 +1,9 @@
 #include "guest/guest.h"
 
 #include "base/clock.h"
+#include "base/socket_name.h"
 #include "guest/departure.h"
+#include "guest/options.h"
 #include "journal/file.h"
 
 #include <poll.h>
@@ -64,6 +66,15 @@ static void warn_unwritable(const char *folder, int status) {
     char reason[96];
     guest_warn("cannot write the recording %s: %s. The program goes on unrecorded.", folder,
                status == -ENOTEMPTY ? "the folder holds other files" : strerror_r(-status, reason, sizeof reason));
+}
+
+static void report_absence(int error) {
+    const char *address = guest_option(ABSENCE_OPTION);
+    AUTO_CLOSE int fd = address ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        return;
+    const struct socket_name name = socket_name(address);
+    sendto(fd, &error, sizeof error, MSG_DONTWAIT, (const struct sockaddr *)&name.address, name.size);
 }
 
 static void *guest_run(void *journal) {
@@ -151,6 +162,7 @@ bool guest_start(const char *role, guest_collect_function *collect) {
     }
     if (status != 0) {
         warn_unwritable(folder, status);
+        report_absence(-status);
         guest.journal = NULL;
         if (journal)
             journal_flush(journal);

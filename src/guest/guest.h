@@ -11,6 +11,9 @@
 #define GUEST_OUTPUT_VARIABLE "KERNTAP_OUTPUT"
 #define DEFAULT_RECORDING "kerntap.ktap"
 
+/* The guest option that names a socket of `record`. A collector that cannot start its journal sends the errno there. */
+#define ABSENCE_OPTION "absences"
+
 #define KEEP_ERRNO CLEANUP(guest_restore_errno) UNUSED const int kept_errno = errno
 
 static inline void guest_restore_errno(const int *kept) {
@@ -21,8 +24,8 @@ static inline void guest_restore_errno(const int *kept) {
  * `last` when the program calls exit, _exit or exec. The program waits only a few seconds for that call. */
 typedef void guest_collect_function(bool last);
 
-/* Opens the journal in $KERNTAP_OUTPUT and starts the thread. On failure it says why on stderr and returns false. A
- * child of fork may start again. */
+/* Opens the journal in $KERNTAP_OUTPUT and starts the thread. On failure it tells stderr and `record` why, and
+ * returns false. A child of fork may start again. */
 bool guest_start(const char *role, guest_collect_function *collect);
 /* The journal, or NULL before guest_start and in a child of fork. Callbacks return at once when it is NULL. */
 struct journal *guest_journal(void);

@@ -57,6 +57,13 @@ TEST(the_recording_may_be_deleted_mid_run) {
     assert_nothing_runs();
 }
 
+TEST(a_process_that_cannot_reach_the_recording_counts_as_a_loss) {
+    const struct result result = run(TRACE "sh -c 'gpu run first; KERNTAP_OUTPUT=/no/such/folder gpu run second'");
+    assert_text(launches(result.report), "first=1");
+    assert_false(number_at(result.report, "/complete"));
+    assert_contains(remarks(result.report), "a process could not write to the recording: No such file");
+}
+
 TEST(a_killed_program_loses_at_most_its_last_second) {
     const struct result result =
         run_to_status(128 + SIGKILL, RECORD "gpu repeat 100 { run early:8:900 sync } " STEADY(1000) "raise 9");
