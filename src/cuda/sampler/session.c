@@ -17,6 +17,9 @@ enum {
     SILENT_INTERVALS = 20
 };
 #define SILENT_NS NS_PER_S
+/* About what CUPTI takes to decode and evaluate a sample and to clear its room. At shorter intervals, more samples
+ * would come during a drain than the image holds. */
+#define SAMPLE_COST_NS (150 * NS_PER_US)
 
 struct session {
     struct journal *journal;
@@ -248,6 +251,8 @@ bool session_advance(struct session *session, bool is_wanted, struct problem *pr
     if (session->is_sampling) {
         /* When decoding falls behind, a pause loses nothing, where a full image would. */
         session->is_sampling = is_wanted && count_waiting(session) < IMAGE_SAMPLES / 3;
+        if (session->is_sampling && session->interval_ns < SAMPLE_COST_NS)
+            return true;
         if ((!session->is_sampling && !TRY_CUPTI(problem, cuptiPmSamplingStop, &stop)) || !drain(session, problem) ||
             !check_arrival(session, problem))
             return false;

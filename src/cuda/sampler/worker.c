@@ -10,6 +10,7 @@ enum {
     /* Samples in which the GPU worked. A short run is sampled whole. */
     FIRST_BURST_SAMPLES = 30000,
     BURST_SAMPLES = 2500,
+    MAX_TICK_SAMPLES = 300,
     MAX_WAITING = 64
 };
 #define TICK_NS (20 * NS_PER_MS)
@@ -149,6 +150,11 @@ static void work(struct worker *worker, bool is_leased, bool is_wanted) {
         release_device(worker);
 }
 
+static uint64_t tick_ns(const struct worker *worker) {
+    const uint64_t samples_ns = MAX_TICK_SAMPLES * worker->interval_ns;
+    return samples_ns < TICK_NS ? samples_ns : TICK_NS;
+}
+
 static void *worker_run(void *argument) {
     struct worker *worker = argument;
     pthread_mutex_lock(&worker->lock);
@@ -167,7 +173,7 @@ static void *worker_run(void *argument) {
         worker->waiting_count -= answerable;
         memmove(worker->waiting, worker->waiting + answerable, worker->waiting_count * sizeof *worker->waiting);
         const bool has_news = worker->waiting_count || (!is_wanted && now_ns < worker->sample_until_ns);
-        const struct timespec deadline = clock_timespec(now_ns + (is_wanted ? 1 : 10) * TICK_NS);
+        const struct timespec deadline = clock_timespec(now_ns + (is_wanted ? tick_ns(worker) : 10 * TICK_NS));
         if (!has_news && !worker->is_stopping)
             pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline);
     }
