@@ -40,6 +40,9 @@ static const struct {
     {"cuProfilerStop", CALL_PROFILER_STOP},
     {"cuGraphExecUpdate", CALL_GRAPH_UPDATE},
     {"cuGraphInstantiate", CALL_INSTANTIATE},
+    {"cuGraphExecKernelNodeSetParams", CALL_NODE_UPDATE},
+    {"cuGraphExecChildGraphNodeSetParams", CALL_NODE_UPDATE},
+    {"cuGraphExecNodeSetParams", CALL_NODE_UPDATE},
     {"cuStreamBeginCapture", CALL_BEGIN_CAPTURE},
     {"cuStreamEndCapture", CALL_END_CAPTURE},
 };

@@ -17,6 +17,7 @@ enum call_role {
     CALL_GRAPH_UPDATE,
     /* Only for exact counters: */
     CALL_INSTANTIATE,
+    CALL_NODE_UPDATE,
     CALL_BEGIN_CAPTURE,
     CALL_END_CAPTURE
 };

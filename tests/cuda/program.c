@@ -154,6 +154,10 @@ static void update(UNUSED struct step *step) {
     gpu_update_graph(executable, graph);
 }
 
+static void update_node(UNUSED struct step *step) {
+    gpu_update_node(executable, graph);
+}
+
 static void launch_graph(struct step *step) {
     check(gpu_launch_graph(step->action->call, executable) == CUDA_SUCCESS, "a graph's launch");
 }
@@ -269,6 +273,7 @@ static const struct action actions[] = {
     OTHER("stream", TAKES_TEXT, choose_stream),
     OTHER("capture", TAKES_BLOCK | NEEDS_CUDA, capture), OTHER("clone", 0, clone_graph),
     OTHER("instantiate", 0, instantiate),              OTHER("update", 0, update),
+    OTHER("update-node", 0, update_node),
     {"nest", 0, CU_GRAPH_NODE_TYPE_GRAPH, nest_graph}, {"condition", 0, CU_GRAPH_NODE_TYPE_CONDITIONAL, nest_graph},
     {"graph", 0, CALL(cuGraphLaunch), launch_graph},   {"graph-per-thread", 0, CALL(cuGraphLaunch_ptsz), launch_graph},
     OTHER("push", TAKES_TEXT, push_range),             OTHER("pop", 0, pop_range),

@@ -165,6 +165,16 @@ TEST(graphs_that_replay_would_break_are_left_alone) {
                 "ran 2 kernels\n");
 }
 
+#define CHANGED_NODE(kernel)                                                                                           \
+    "gpu capture { run first } instantiate graph capture { run " kernel ":1 } update-node graph"
+
+TEST(a_graph_is_judged_again_when_one_node_changes) {
+    const struct result unfit = run(REPLAY CHANGED_NODE("nccl")), fit = run(REPLAY CHANGED_NODE("second"));
+    assert_text(unfit.out, "ran 2 kernels\n");
+    assert_contains(unfit.err, "A graph is not measured");
+    assert_near(value(fit.report, "second", "instructions"), SIM_BLOCK_INSTRUCTIONS, 0.001);
+}
+
 TEST(windows_do_not_change_the_counts) {
     EACH_MODE(mode) {
         json_object *report = whole(run("%s --per-site all --capture-range cudaProfilerApi gpu run outside "

@@ -129,16 +129,29 @@ def killed_and_hung():
 
 @check
 def sampled_known_counts():
+    """Up to a cache's worth of the copy's writes reach DRAM in the next kernel, so they are held to an exact count."""
     result = whole(record("known-counts", "known_counts 50"))
+    written = value(record("known-exactly", "--counters exact known_counts 10"), "copy_half", "dram_write_bytes")
+    near(written, GIB / 2, 0.1)
     shares = [value(result, "read_gib", "dram_read_bytes") / GIB,
               value(result, "copy_half", "dram_read_bytes") * 2 / GIB,
-              value(result, "copy_half", "dram_write_bytes") * 2 / GIB]
+              value(result, "copy_half", "dram_write_bytes") / written]
     for share in shares:
         near(share, 1, 0.05)
     equal([named(result["kernels"], name)["limit"] for name in ("read_gib", "copy_half", "dfma")],
           ["dram", "dram", "fp64"])
     assert not any("Another program" in warning for warning in result["warnings"])
     return f"of the true bytes: {shares}"
+
+
+@check
+def sampled_at_short_intervals():
+    shares = []
+    for interval in "10us", "50us", "120us", "150us":
+        result = whole(record(f"every-{interval}", f"--interval {interval} known_counts 1500"))
+        near(value(result, "read_gib", "dram_read_bytes"), GIB, 0.05)
+        shares.append(result["devices"][0]["samples"]["share_of_launch_time"])
+    return f"shares of the time sampled: {shares}"
 
 
 @check
@@ -194,11 +207,12 @@ def exact_rotation_agrees_with_replay():
 
 @check
 def exact_metric_of_many_passes():
+    """The metric is a share of the elapsed cycles. Those differ, since replay clears the cache of earlier writes."""
     metric = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
-    rotated = record("deep", f"--counters exact --metrics {metric} known_counts 60")
-    replayed = record("deep-replayed", f"--counters replay --metrics {metric} known_counts 2")
+    results = [record(f"deep-{mode}", f"--counters {mode} --metrics {metric},sm_elapsed_cycles known_counts {rounds}")
+               for mode, rounds in (("exact", 60), ("replay", 2))]
     for kernel in "dfma_chain", "read_gib":
-        near(value(rotated, kernel, metric), value(replayed, kernel, metric), 0.05)
+        near(*(value(result, kernel, metric) * value(result, kernel, "sm_elapsed_cycles") for result in results), 0.03)
 
 
 @check
@@ -219,6 +233,14 @@ def replay_spares_graphs_with_clusters():
     assert "block clusters" in " ".join(result["warnings"])
     equal(named(result["kernels"], "void (anonymous namespace)::softmax")["metrics"]["instructions"]["method"],
           "replay")
+
+
+@check
+def replay_follows_changed_nodes():
+    result = whole(record("edits", f"--counters replay --metrics {DFMA} scenarios edits"))
+    equal(value(result, "first", DFMA), 32 * 200)
+    equal(named(result["kernels"], "ncclLike")["metrics"], {})
+    assert "A graph is not measured" in " ".join(result["warnings"])
 
 
 @check
@@ -266,18 +288,27 @@ def windows_around_graphs():
     return f"MB more on host and GPU after 70 more windows: {memory_growth(result)}"
 
 
+def hottest_line(recording, kernel, file, text):
+    command = f"kerntap annotate {recording}.ktap -k {kernel} --format json"
+    counts = defaultdict(int)
+    for instruction in json.loads(subprocess.check_output(command.split()))["kernels"][0]["instructions"]:
+        counts[instruction.get("line")] += instruction["count"]
+    with open(shutil.which(file, os.F_OK)) as source:
+        line = next(number for number, code in enumerate(source, 1) if text in code)
+    assert counts[line] > 0.5 * sum(counts.values()), counts
+
+
 @check
 def pc_sampling():
     whole(record("known-counts-pc", "--pc-sampling known_counts 50"))
-    for kernel, text in ("read_gib", "sum += in[i]"), ("dfma_chain", "fma(x, a, b)"):
-        command = f"kerntap annotate known-counts-pc.ktap -k {kernel} --format json"
-        listing = json.loads(subprocess.check_output(command.split()))
-        counts = defaultdict(int)
-        for instruction in listing["kernels"][0]["instructions"]:
-            counts[instruction.get("line")] += instruction["count"]
-        with open(shutil.which("known_counts.cu", os.F_OK)) as source:
-            line = next(number for number, code in enumerate(source, 1) if text in code)
-        assert counts[line] > 0.5 * sum(counts.values()), counts
+    hottest_line("known-counts-pc", "read_gib", "known_counts.cu", "sum += in[i]")
+    hottest_line("known-counts-pc", "dfma_chain", "known_counts.cu", "fma(x, a, b)")
+
+
+@check
+def pc_samples_in_a_called_function():
+    whole(record("calls", "--pc-sampling scenarios calls"))
+    hottest_line("calls", "caller", "scenarios.cu", "fma(x, 0.25, 2.0)")
 
 
 @check

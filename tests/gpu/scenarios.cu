@@ -40,6 +40,16 @@ extern "C" __global__ void uneven() {
     sink = x;
 }
 
+__device__ __noinline__ double callee(double x, int rounds) {
+    for (int i = 0; i < rounds; i++)
+        x = fma(x, 0.25, 2.0);
+    return x;
+}
+
+extern "C" __global__ void caller(int rounds) {
+    sink = callee(threadIdx.x, rounds);
+}
+
 template <typename Body> static cudaGraph_t capture(cudaStream_t stream, Body body) {
     cudaGraph_t graph;
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
@@ -191,6 +201,28 @@ static void branches() {
     }
 }
 
+extern "C" __global__ void ncclLike(int rounds) {
+    sink = rounds;
+}
+
+// A graph's one node gets other arguments, and then a kernel whose name says that it waits for other GPUs.
+static void edits() {
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph = capture(stream, [&] { first<<<1, 32, 0, stream>>>(100); });
+    cudaGraphNode_t node;
+    cudaGraphExec_t exec;
+    size_t count = 1;
+    cudaGraphGetNodes(graph, &node, &count);
+    cudaGraphInstantiate(&exec, graph, 0);
+    int rounds = 200;
+    void *arguments[] = {&rounds};
+    for (void *kernel : {(void *)first, (void *)ncclLike}) {
+        const cudaKernelNodeParams change = {kernel, 1, 32, 0, arguments};
+        cudaGraphExecKernelNodeSetParams(exec, node, &change);
+        cudaGraphLaunch(exec, stream);
+    }
+}
+
 static void print_memory() {
     long pages = 0;
     size_t free_bytes, total_bytes;
@@ -219,13 +251,18 @@ static void windows() {
 
 static void churn() {
     cudaStream_t stream = new_stream();
-    for (int i = 1; i <= 60000; i++) {
+    for (int i = 1; i <= atoi(getenv("GRAPHS") ?: "60000"); i++) {
         cudaGraphExec_t exec = instantiate(ranged_graph(stream, "three"));
         cudaGraphLaunch(exec, stream);
         cudaGraphExecDestroy(exec);
         if (i % 30000 == 0)
             print_memory();
     }
+}
+
+static void calls() {
+    for (int i = 0; i < 50; i++)
+        caller<<<1056, 256>>>(20000);
 }
 
 // $SLOWER makes the second kernel do that many percent more.
@@ -257,10 +294,13 @@ int main(int argc, char **argv) {
     const struct {
         const char *name;
         void (*run)();
-    } scenarios[] = {{"kinds", kinds},       {"contexts", contexts}, {"children", children},
-                     {"hang", hang},         {"killed", killed},     {"graphs", graphs},
-                     {"branches", branches}, {"windows", windows},   {"churn", churn},
-                     {"marathon", marathon}, {"steady", steady},     {"uneven", [] { uneven<<<132, 32>>>(); }}};
+    } scenarios[] = {{"kinds", kinds},       {"contexts", contexts},
+                     {"children", children}, {"hang", hang},
+                     {"killed", killed},     {"graphs", graphs},
+                     {"branches", branches}, {"windows", windows},
+                     {"churn", churn},       {"calls", calls},
+                     {"edits", edits},       {"marathon", marathon},
+                     {"steady", steady},     {"uneven", [] { uneven<<<132, 32>>>(); }}};
     for (const auto &scenario : scenarios) {
         if (argc != 2 || strcmp(argv[1], scenario.name) != 0)
             continue;

@@ -182,13 +182,15 @@ static void remember_graph(struct context *context, const CUpti_CallbackData *da
         measurement_count_loss("out of memory");
 }
 
-/* An update can bring in a kernel that must not be replayed. It launches nothing, so this gives false. */
-static bool check_update(struct context *context, const CUpti_CallbackData *data) {
+/* An update can bring in a kernel that must not be replayed. Every way to update starts with the executable. */
+static void check_update(struct context *context, enum call_role role, const CUpti_CallbackData *data) {
     const cuGraphExecUpdate_v2_params *arguments = data->functionParams;
     const uint32_t graph = graph_number(arguments->hGraphExec);
-    if (memo_get(&context->graph_sizes, graph) && !request_scan_graph(arguments->hGraph, context->batch.device))
+    const CUdevice device = context->batch.device;
+    if (memo_get(&context->graph_sizes, graph) &&
+        !(role == CALL_NODE_UPDATE ? request_keeps_graph_fit(data, device)
+                                   : request_scan_graph(arguments->hGraph, device)))
         memo_slot(&context->graph_sizes, graph)->value = NO_LONGER_MEASURED;
-    return false;
 }
 
 /* Starting or stopping the profiler waits for the GPU, which would spoil a capture. So it rests during one. */
@@ -200,12 +202,13 @@ bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
     pthread_mutex_lock(&gpu->lock);
     struct context *context = current.context = find_or_add_context(gpu, data);
     current.token = data->correlationData;
+    if (context && (role == CALL_GRAPH_UPDATE || role == CALL_NODE_UPDATE))
+        check_update(context, role, data);
     current.is_measured = context && !gpu->capture_count && !is_exiting &&
-                          (role == CALL_KERNEL         ? measure_kernel(context, data)
-                           : role == CALL_GRAPH        ? measure_graph(context, data)
-                           : role == CALL_INSTANTIATE  ? prepare_graph(context, data)
-                           : role == CALL_GRAPH_UPDATE ? check_update(context, data)
-                                                       : false);
+                          (role == CALL_KERNEL        ? measure_kernel(context, data)
+                           : role == CALL_GRAPH       ? measure_graph(context, data)
+                           : role == CALL_INSTANTIATE ? prepare_graph(context, data)
+                                                      : false);
     if (!current.is_measured)
         finish_running_batch(gpu, 0);
     if (!context)

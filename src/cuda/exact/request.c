@@ -74,24 +74,27 @@ struct scan {
 };
 
 /* CUPTI 13.0 replays such a node into an illegal instruction, which ends the program. */
-static bool uses_clusters(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *kernel, CUdevice device) {
+static bool uses_clusters(CUgraphNode node, CUfunction function, CUdevice device) {
     CUkernelNodeAttrValue value = {0};
     nv.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value);
-    return value.clusterDim.x ||
-           attribute(kernel->func ?: (CUfunction)kernel->kern, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, device);
+    return value.clusterDim.x || attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, device);
 }
 
-static bool scan_kernel(CUgraphNode node, struct scan *scan) {
-    CUDA_KERNEL_NODE_PARAMS kernel = {0};
+static bool scan_kernel(CUgraphNode node, CUfunction function, struct scan *scan) {
     const char *name = NULL;
-    if (nv.cuGraphKernelNodeGetParams(node, &kernel) != CUDA_SUCCESS || uses_clusters(node, &kernel, scan->device))
+    if (!function || uses_clusters(node, function, scan->device))
         return false;
-    if (!kernel.func || nv.cuFuncGetName(&name, kernel.func) != CUDA_SUCCESS)
-        nv.cuKernelGetName(&name, kernel.kern ?: (CUkernel)kernel.func);
+    if (nv.cuFuncGetName(&name, function) != CUDA_SUCCESS)
+        nv.cuKernelGetName(&name, (CUkernel)function);
     const enum verdict verdict = name ? choice_judge(name) : VERDICT_WAITS_FOR_PEERS; /* for all we know */
     scan->kernel_count++;
     scan->has_match |= verdict == VERDICT_MATCHED;
     return verdict != VERDICT_WAITS_FOR_PEERS;
+}
+
+static CUfunction function_of(CUgraphNode node) {
+    CUDA_KERNEL_NODE_PARAMS kernel = {0};
+    return nv.cuGraphKernelNodeGetParams(node, &kernel) == CUDA_SUCCESS ? kernel.func ?: (CUfunction)kernel.kern : NULL;
 }
 
 /* False when it cannot be measured. With a conditional node, nobody knows how many kernels will run. */
@@ -106,7 +109,7 @@ static bool scan_graph(CUgraph graph, unsigned depth, struct scan *scan) {
         CUgraphNodeType type;
         CUgraph child;
         if (nv.cuGraphNodeGetType(nodes[i], &type) != CUDA_SUCCESS || type == CU_GRAPH_NODE_TYPE_CONDITIONAL ||
-            (type == CU_GRAPH_NODE_TYPE_KERNEL && !scan_kernel(nodes[i], scan)) ||
+            (type == CU_GRAPH_NODE_TYPE_KERNEL && !scan_kernel(nodes[i], function_of(nodes[i]), scan)) ||
             (type == CU_GRAPH_NODE_TYPE_GRAPH && (nv.cuGraphChildGraphNodeGetGraph(nodes[i], &child) != CUDA_SUCCESS ||
                                                   !scan_graph(child, depth + 1, scan))))
             return false;
@@ -114,10 +117,7 @@ static bool scan_graph(CUgraph graph, unsigned depth, struct scan *scan) {
     return true;
 }
 
-size_t request_scan_graph(CUgraph graph, CUdevice device) {
-    struct scan scan = {.device = device};
-    if (scan_graph(graph, 0, &scan) && scan.kernel_count <= MAX_BATCH_KERNELS)
-        return scan.has_match ? scan.kernel_count : 0;
+static void warn_of_unfit_graph(void) {
     static _Atomic bool has_warned;
     if (!has_warned)
         journal_notice(
@@ -127,5 +127,24 @@ size_t request_scan_graph(CUgraph graph, CUdevice device) {
             "graph.",
             MAX_BATCH_KERNELS);
     has_warned = true;
+}
+
+size_t request_scan_graph(CUgraph graph, CUdevice device) {
+    struct scan scan = {.device = device};
+    if (scan_graph(graph, 0, &scan) && scan.kernel_count <= MAX_BATCH_KERNELS)
+        return scan.has_match ? scan.kernel_count : 0;
+    warn_of_unfit_graph();
     return 0;
+}
+
+/* The first version of the call has no `kern`, and always a `func`. Other kinds of change count as unreadable. */
+bool request_keeps_graph_fit(const CUpti_CallbackData *data, CUdevice device) {
+    const cuGraphExecKernelNodeSetParams_v2_params *arguments = data->functionParams;
+    const CUDA_KERNEL_NODE_PARAMS *kernel = strstr(data->functionName, "KernelNode") ? arguments->nodeParams : NULL;
+    const bool has_kern = strstr(data->functionName, "_v2");
+    CUfunction function = kernel ? kernel->func ?: has_kern ? (CUfunction)kernel->kern : NULL : NULL;
+    const bool is_fit = scan_kernel(arguments->hNode, function, &(struct scan){.device = device});
+    if (!is_fit)
+        warn_of_unfit_graph();
+    return is_fit;
 }

@@ -5,13 +5,23 @@
 
 #define NAME(name) [CALL(name)] = #name
 #define NAMES(name) NAME(name), NAME(name##_ptsz)
-static const char *const call_names[CALL(SIZE)] = {
-    NAMES(cuLaunchKernel),     NAMES(cuLaunchKernelEx),       NAMES(cuLaunchCooperativeKernel),
-    NAME(cuLaunchGrid),        NAMES(cuLaunchHostFunc),       NAMES(cuGraphLaunch),
-    NAME(cuMemcpyHtoD_v2),     NAME(cuMemcpyPeerAsync),       NAME(cuMemsetD8Async),
-    NAME(cuCtxSynchronize),    NAME(cuProfilerStart),         NAME(cuProfilerStop),
-    NAME(cuStreamEndCapture),  NAME(cuStreamBeginCapture_v2), NAME(cuGraphInstantiateWithFlags),
-    NAME(cuGraphExecUpdate_v2)};
+static const char *const call_names[CALL(SIZE)] = {NAMES(cuLaunchKernel),
+                                                   NAMES(cuLaunchKernelEx),
+                                                   NAMES(cuLaunchCooperativeKernel),
+                                                   NAME(cuLaunchGrid),
+                                                   NAMES(cuLaunchHostFunc),
+                                                   NAMES(cuGraphLaunch),
+                                                   NAME(cuMemcpyHtoD_v2),
+                                                   NAME(cuMemcpyPeerAsync),
+                                                   NAME(cuMemsetD8Async),
+                                                   NAME(cuCtxSynchronize),
+                                                   NAME(cuProfilerStart),
+                                                   NAME(cuProfilerStop),
+                                                   NAME(cuStreamEndCapture),
+                                                   NAME(cuStreamBeginCapture_v2),
+                                                   NAME(cuGraphInstantiateWithFlags),
+                                                   NAME(cuGraphExecUpdate_v2),
+                                                   NAME(cuGraphExecKernelNodeSetParams_v2)};
 
 static _Atomic(CUpti_CallbackFunc) subscriber;
 static _Atomic bool is_enabled[CUPTI_CB_DOMAIN_SIZE][CALL(SIZE)];

@@ -53,6 +53,8 @@ CUgraph gpu_clone_graph(CUgraph graph);
 CUgraph gpu_nest_graph(CUgraph child, CUgraphNodeType type);
 CUgraphExec gpu_instantiate(CUgraph graph);
 void gpu_update_graph(CUgraphExec executable, CUgraph graph);
+/* Gives the first node the kernel of the first node of `graph`. */
+void gpu_update_node(CUgraphExec executable, CUgraph graph);
 CUresult gpu_launch_graph(CUpti_CallbackId call, CUgraphExec executable);
 void gpu_destroy_graph(CUgraph graph);
 void gpu_destroy_executable(CUgraphExec executable);

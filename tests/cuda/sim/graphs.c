@@ -105,6 +105,15 @@ void gpu_update_graph(CUgraphExec executable, CUgraph graph) {
     call_leave(&frame, CUDA_SUCCESS);
 }
 
+void gpu_update_node(CUgraphExec executable, CUgraph graph) {
+    const CUDA_KERNEL_NODE_PARAMS kernel = {.func = graph->nodes[0].work.kernel};
+    const cuGraphExecKernelNodeSetParams_v2_params arguments = {executable, &executable->graph.nodes[0], &kernel};
+    struct call_frame frame;
+    call_enter(&frame, CALL(cuGraphExecKernelNodeSetParams_v2), &arguments, NULL);
+    executable->graph.nodes[0].work = graph->nodes[0].work;
+    call_leave(&frame, CUDA_SUCCESS);
+}
+
 static CUresult submit_nodes(CUgraphExec executable, uint32_t correlation) {
     LOCKED;
     CUresult result = CUDA_SUCCESS;
