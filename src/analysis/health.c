@@ -240,11 +240,11 @@ static const char *find_empty_reason(const struct health *health) {
         return "none is in what could be recorded and read";
     if (!health->has_collector && health->has_thread_traces)
         return "imported thread traces have no launch times. `kerntap annotate` shows them";
+    if (profile->range.from_ns || profile->range.to_ns != UINT64_MAX)
+        return "none started between --from and --to";
     if (!health->has_collector)
         return health->warnings->len ? "no process of the program was traced on a GPU"
                                      : "the program did not start CUDA or ROCm, or this machine has no GPU";
-    if (profile->range.from_ns || profile->range.to_ns != UINT64_MAX)
-        return "none started between --from and --to";
     if (health->coverage.has_windows)
         return health->coverage.window_count ? "none was launched while tracing was on"
                                              : "tracing was never switched on: its window did not open";
