@@ -4,6 +4,7 @@ usage: run.py [EXPERIMENT...]   with kerntap, nsys, ncu and the programs that `s
 Recordings and logs stay in the working folder. $FLOOR is a command prefix that loads a library which only switches
 CUPTI's records on; it is compared too.
 """
+import contextlib
 import functools
 import glob
 import json
@@ -26,6 +27,9 @@ NCU = "ncu --clock-control none --cache-control none --metrics "
 ONE_PASS = ("dram__bytes_read.sum,dram__bytes_write.sum,sm__cycles_active.avg,sm__cycles_elapsed.avg,"
             "sm__inst_executed.sum,sm__pipe_tensor_cycles_active.avg,sm__warps_active.avg")
 FLOOR = {"floor": os.environ["FLOOR"]} if "FLOOR" in os.environ else {}
+# The steps to sample, about two seconds of them, and the steps to measure exactly.
+WORKLOADS = {"training": (40, 1), "launch-bound": (60, 1), "graphs": (2000, 3), "compiled": (400, 5), "jax": (200, 5),
+             "fp64": (2000, 5)}
 
 
 def size_bytes(pattern: str) -> int:
@@ -41,13 +45,11 @@ def bytes_per_launch(tool: str, name: str, launches: int) -> str:
 
 
 def against_peers(workload: str) -> None:
-    """The last two tools wait until the others have gone, and then have the GPU to themselves."""
     tools = {"bare": "", "kerntap": RECORD, "nsys": NSYS, **({} if workload == "jax" else {"torch.profiler": ""})}
     tools |= {"bare again": "", **FLOOR} if workload in ("training", "launch-bound") else {}
     tools |= {"duty": f"{RECORD} --duty 5% --counters off"} if workload == "launch-bound" else {}
-    alone = {"sampled": RECORD, "exact": f"{RECORD} --counters exact"}
-    with started(workload, tools | alone) as workers:
-        steps = interleave([workers[tool] for tool in tools], 9 if workload == "launch-bound" else 5, 0.5)
+    with started(workload, tools) as workers:
+        steps = interleave(list(workers.values()), 9 if workload == "launch-bound" else 5, 0.5)
         endings = {tool: workers[tool].end() for tool in tools}
         bare, launches = workers["bare"], report(f"{workload}-kerntap.ktap")["totals"]["launches"]
         print(f"{workload}: {statistics.median(bare.step_seconds) * 1e3:.2f} ms a step, {steps} steps a turn")
@@ -58,11 +60,21 @@ def against_peers(workload: str) -> None:
                   f"ends {endings[worker.tool] - endings['bare']:+.1f} s")
         if "floor" in tools:
             print(f"  kerntap over floor: {ratio(workers['kerntap'].step_seconds, workers['floor'].step_seconds)}")
-        for tool, count in ("sampled", 5 * steps), ("exact", 3):
-            workers[tool].warm_up()
-            workers[tool].take_turn(count)
-            workers[tool].end()
-        print(" ", describe(compare(f"{workload}-sampled.ktap", f"{workload}-exact.ktap")))
+
+
+def accuracy() -> None:
+    """All start at once, and each then has the GPU to itself. Only steps after the warm-up count, and every launch in
+    them is measured, since what a kernel finds in the cache differs from one layer to the next."""
+    windowed = f"{RECORD} --capture-range cudaProfilerApi"
+    tools = {"sampled": windowed, "exact": f"{windowed} --counters exact --per-site all"}
+    with contextlib.ExitStack() as stack:
+        pairs = {workload: stack.enter_context(started(workload, tools)) for workload in WORKLOADS}
+        for workload, workers in pairs.items():
+            for worker, steps in zip(workers.values(), WORKLOADS[workload]):
+                worker.warm_up()
+                worker.take_turn(steps)
+                worker.end()
+            print(f"{workload}:", describe(compare(f"{workload}-sampled.ktap", f"{workload}-exact.ktap")), flush=True)
 
 
 def options() -> None:
@@ -152,8 +164,7 @@ def marathon() -> None:
 
 
 EXPERIMENTS: dict[str, Callable[[], None]] = {
-    **{name: functools.partial(against_peers, name)
-       for name in ("training", "launch-bound", "graphs", "compiled", "jax", "fp64")},
+    **{name: functools.partial(against_peers, name) for name in WORKLOADS}, "accuracy": accuracy,
     "options": options, "duty": duty, "ncu": ncu_step, "empty": empty_launches, "exact": exact_launches,
     "marathon": marathon}
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator
 
-PATIENCE_S = 100
+PATIENCE_S = 120
 WORKER = Path(__file__).with_name("worker.py")
 
 

@@ -5,6 +5,7 @@ It imports its libraries and connects. The first line that it gets makes it warm
 steps, and is answered with the seconds that they took and the process's peak memory.
 """
 import contextlib
+import ctypes
 import importlib
 import os
 import resource
@@ -77,8 +78,9 @@ def jax_training() -> Step:
 
 
 def fp64_solver() -> Step:
-    """Power iteration with a five-point stencil, and a dense product, in double precision."""
-    field = torch.rand(4098, 4098, device="cuda", dtype=torch.float64)
+    """Power iteration with a five-point stencil, and a dense product, in double precision. With a border other than
+    zero the inside would fade into denormal numbers, and late steps would do more work than early ones."""
+    field = torch.nn.functional.pad(torch.rand(4096, 4096, device="cuda", dtype=torch.float64), (1, 1, 1, 1))
     dense = torch.rand(2048, 2048, device="cuda", dtype=torch.float64)
 
     def step() -> Any:
@@ -107,9 +109,13 @@ def peer_profiler() -> Iterator[None]:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             yield
         profiles[:] = [profile]
+    elif PEER in ("ncu", "sampled", "exact"):
+        driver = ctypes.CDLL("libcuda.so.1")
+        driver.cuProfilerStart()
+        yield
+        driver.cuProfilerStop()
     else:
-        with torch.cuda.profiler.profile() if PEER == "ncu" else contextlib.nullcontext():
-            yield
+        yield
 
 
 def make_room() -> None:
