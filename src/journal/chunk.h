@@ -58,7 +58,8 @@ struct chunk_encoder {
 };
 
 void chunk_encoder_free(struct chunk_encoder *encoder);
-void chunk_encoder_add(struct chunk_encoder *encoder, const void *row);
+/* Many rows at once are quicker. The caller keeps the chunk within its limits. */
+void chunk_encoder_add(struct chunk_encoder *encoder, const void *rows, uint32_t count);
 /* Replaces `payload` with the rows so far, and empties the encoder. Out of memory, `payload` ends up failed. */
 struct chunk_header chunk_encoder_finish(struct chunk_encoder *encoder, struct buffer *payload);
 

@@ -22,10 +22,20 @@ static void append_real(struct buffer *bytes, double value) {
     }
 }
 
-static void add_integer(struct column_encoder *column, enum column_type type, uint64_t value) {
-    column->varies |= column->bytes.size && value != column->previous;
-    const uint64_t stored = is_delta(type) ? value - column->previous : value;
+static void append_integer(struct column_encoder *column, enum column_type type, uint64_t value, uint64_t previous) {
+    const uint64_t stored = is_delta(type) ? value - previous : value;
     buffer_append_varint(&column->bytes, type == COLUMN_UINT ? stored : zigzag_encode(stored));
+}
+
+/* Most columns hold one value for a whole chunk, so nothing is written until a second one comes. */
+static void add_integer(struct column_encoder *column, enum column_type type, uint64_t value, uint32_t row_count) {
+    if (!column->varies && row_count && value != column->previous) {
+        column->varies = true;
+        for (uint32_t i = 0; i < row_count; i++)
+            append_integer(column, type, column->previous, i ? column->previous : 0);
+    }
+    if (column->varies)
+        append_integer(column, type, value, column->previous);
     column->previous = value;
 }
 
@@ -54,34 +64,36 @@ static void add_other(struct column_encoder *column, enum column_type type, cons
     }
 }
 
-void chunk_encoder_add(struct chunk_encoder *encoder, const void *row) {
+void chunk_encoder_add(struct chunk_encoder *encoder, const void *rows, uint32_t count) {
     const struct table *table = encoder->table;
-    if (table_is_timed(table)) {
-        const uint64_t time_ns = *(const uint64_t *)row;
-        if (!encoder->row_count || time_ns < encoder->first_ns)
+    const size_t stride = table->row_size;
+    const uint8_t *first = rows;
+    for (uint32_t row = 0; table_is_timed(table) && row < count; row++) {
+        const uint64_t time_ns = *(const uint64_t *)(first + row * stride);
+        const bool is_first = !encoder->row_count && !row;
+        if (is_first || time_ns < encoder->first_ns)
             encoder->first_ns = time_ns;
-        if (!encoder->row_count || time_ns > encoder->last_ns)
+        if (is_first || time_ns > encoder->last_ns)
             encoder->last_ns = time_ns;
     }
     encoder->size_bytes = 0;
-    const uint8_t *member = row;
-    for (size_t i = 0; i < table->column_count; member += column_size(&table->columns[i++])) {
+    for (size_t i = 0; i < table->column_count; first += column_size(&table->columns[i++])) {
         const enum column_type type = table->columns[i].type;
-        if (type < COLUMN_REAL)
-            add_integer(&encoder->columns[i], type, *(const uint64_t *)member);
-        else
-            add_other(&encoder->columns[i], type, member);
-        encoder->size_bytes += encoder->columns[i].bytes.size;
+        struct column_encoder *column = &encoder->columns[i];
+        for (uint32_t row = 0; type < COLUMN_REAL && row < count; row++)
+            add_integer(column, type, *(const uint64_t *)(first + row * stride), encoder->row_count + row);
+        for (uint32_t row = 0; type >= COLUMN_REAL && row < count; row++)
+            add_other(column, type, first + row * stride);
+        encoder->size_bytes += column->bytes.size;
     }
-    encoder->row_count++;
+    encoder->row_count += count;
 }
 
 static void finish_column(const struct column *column, struct column_encoder *encoder, struct buffer *payload) {
     struct buffer *bytes = &encoder->bytes;
     enum wire_encoding encoding = is_delta(column->type) ? ENCODING_DELTA : ENCODING_PLAIN;
-    if (!encoder->varies && !bytes->failed) {
+    if (!encoder->varies) {
         encoding = ENCODING_CONSTANT;
-        buffer_clear(bytes);
         buffer_append_varint(bytes, column->type == COLUMN_INT ? zigzag_encode(encoder->previous) : encoder->previous);
     }
     buffer_append_varint(payload, column->id);

@@ -55,7 +55,7 @@ static struct chunk_encoder *encode_row(struct journal *journal, const struct ta
     if (!*encoder && (*encoder = calloc(1, sizeof **encoder)))
         (*encoder)->table = table;
     if (*encoder) {
-        chunk_encoder_add(*encoder, row);
+        chunk_encoder_add(*encoder, row, 1);
     } else {
         journal->dropped[table->id]++;
         journal->failure = journal->failure ?: -ENOMEM;

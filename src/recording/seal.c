@@ -14,6 +14,7 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
+    BATCH_ROWS = 128, /* they stay in the first-level cache */
     WRITE_BYTES = 1 << 20
 };
 
@@ -56,23 +57,33 @@ static void finish_chunk(struct sealer *sealer) {
         write_output(sealer);
 }
 
-static void add_row(struct sealer *sealer, const void *row) {
-    chunk_encoder_add(&sealer->encoder, row);
+static void add_rows(struct sealer *sealer, const void *rows, uint32_t count) {
+    chunk_encoder_add(&sealer->encoder, rows, count);
     if (chunk_encoder_is_full(&sealer->encoder))
         finish_chunk(sealer);
 }
 
+/* Batches end at multiples of BATCH_ROWS, so a chunk never passes CHUNK_FULL_ROWS. */
+static void add_run(struct sealer *sealer, struct merged_rows run) {
+    const size_t stride = sealer->encoder.table->row_size;
+    for (const uint8_t *next = run.first, *end = run.end; next < end;) {
+        const uint32_t count = MIN((size_t)(end - next) / stride, BATCH_ROWS - sealer->encoder.row_count % BATCH_ROWS);
+        add_rows(sealer, next, count);
+        next += count * stride;
+    }
+}
+
 static void copy_table(struct sealer *sealer, struct part *part, const struct table *table) {
     sealer->encoder.table = table;
-    /* Launches arrive by thread, not by time. Sorted, they compress better and read faster. */
-    if (table == &launch_table) {
+    /* These arrive by thread or as they end, not as they start. Sorted, they compress better and read faster. */
+    if (table == &launch_table || table == &range_table || table == &wait_table) {
         OWNED(merge) merge = merge_open(&part, 1, table, ALL_TIME);
-        for (const void *row; sealer->status == 0 && (row = merge_next(merge, NULL));)
-            add_row(sealer, row);
+        for (struct merged_rows run; sealer->status == 0 && (run = merge_next_rows(merge)).first;)
+            add_run(sealer, run);
     } else {
         CLEANUP(scan_free) struct scan scan = {.part = part, .table = table};
         for (const void *row; sealer->status == 0 && (row = scan_next(&scan));)
-            add_row(sealer, row);
+            add_rows(sealer, row, 1);
     }
     if (sealer->encoder.row_count)
         finish_chunk(sealer);

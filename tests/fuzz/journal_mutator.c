@@ -32,7 +32,7 @@ void rows_append(struct buffer *bytes, const struct table *table, const void *ro
     CLEANUP(chunk_encoder_free) struct chunk_encoder encoder = {.table = table};
     CLEANUP(buffer_free) struct buffer payload = {0};
     for (unsigned i = 0; i < count; i++)
-        chunk_encoder_add(&encoder, (const uint8_t *)rows + i * table->row_size);
+        chunk_encoder_add(&encoder, (const uint8_t *)rows + i * table->row_size, 1);
     const struct chunk_header header = chunk_encoder_finish(&encoder, &payload);
     chunk_append(bytes, header, payload.data, payload.size);
 }

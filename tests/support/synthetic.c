@@ -71,7 +71,7 @@ void synthetic_add(struct synthetic *part, const struct table *table, const void
     struct chunk_encoder **encoder = &part->encoders[table->id];
     *encoder = *encoder ?: g_new0(struct chunk_encoder, 1);
     (*encoder)->table = table;
-    chunk_encoder_add(*encoder, row);
+    chunk_encoder_add(*encoder, row, 1);
     if (chunk_encoder_is_full(*encoder))
         synthetic_flush(part);
 }

@@ -44,7 +44,7 @@ static GArray *encode_random_rows(GRand *random, struct buffer *payload, struct 
     for (int count = g_rand_int_range(random, 1, 60); count--;) {
         const struct row row = random_row(random, constant_columns);
         g_array_append_val(rows, row);
-        chunk_encoder_add(&encoder, &row);
+        chunk_encoder_add(&encoder, &row, 1);
     }
     *header = chunk_encoder_finish(&encoder, payload);
     return rows;
