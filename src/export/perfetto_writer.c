@@ -2,7 +2,10 @@
 
 enum {
     SEQUENCE_BEGINS = 1,
-    SEQUENCE_NEEDS_TEXTS = 2
+    SEQUENCE_NEEDS_TEXTS = 2,
+    /* An event holds only numbers: two in each detail, and a dozen of its own. None takes over 12 bytes with its tag.
+     */
+    MAX_EVENT_BYTES = 32 * MAX_EVENT_DETAILS + 256
 };
 
 static void write_packet(struct perfetto_writer *writer, Perfetto__Packet *packet) {
@@ -11,7 +14,8 @@ static void write_packet(struct perfetto_writer *writer, Perfetto__Packet *packe
     Perfetto__Trace trace = PERFETTO__TRACE__INIT;
     trace.n_packet = 1;
     trace.packet = &packet;
-    g_byte_array_set_size(writer->bytes, perfetto__trace__get_packed_size(&trace));
+    g_byte_array_set_size(writer->bytes,
+                          packet->track_event ? MAX_EVENT_BYTES : perfetto__trace__get_packed_size(&trace));
     fwrite_unlocked(writer->bytes->data, 1, perfetto__trace__pack(&trace, writer->bytes->data), writer->stream);
 }
 
