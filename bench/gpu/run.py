@@ -149,18 +149,25 @@ def exact_launches() -> None:
     print(f"an exactly measured launch: {ours:.0f} us, under ncu {theirs:.0f} us, {theirs / ours:.1f} times as long")
 
 
+def timed_report(recording: str) -> tuple[float, int]:
+    """Its seconds, and its peak kilobytes."""
+    start = time.monotonic()
+    with subprocess.Popen(["kerntap", "report", recording], stdout=subprocess.DEVNULL) as child:
+        peak_kb = os.wait4(child.pid, 0)[2].ru_maxrss
+    return time.monotonic() - start, peak_kb
+
+
 def marathon() -> None:
     for millions in 10, 100:
-        text = output_of(f"env KERNELS={millions}000000 {RECORD.format(millions)} scenarios marathon")
+        text = output_of(f"env KERNELS={millions}000000 {RECORD.format(millions)} sh -c 'scenarios marathon && >ended'")
+        summary_seconds = time.time() - os.path.getmtime("ended")
         memory = [[int(number) // 10**6 for number in pair] for pair in re.findall(r"memory (\d+) (\d+)", text)]
-        start = time.monotonic()
-        with subprocess.Popen(f"kerntap report {millions}.ktap --format json -o long.json".split()) as child:
-            peak_kb = os.wait4(child.pid, 0)[2].ru_maxrss
-        seconds, result = time.monotonic() - start, json.loads(Path("long.json").read_text())
+        seconds, peak_kb = sorted(timed_report(f"{millions}.ktap") for _ in range(3))[1]
+        result = report(f"{millions}.ktap")
         print(f"{millions} million: {result['totals']}, complete {result['complete']}, longest kernel "
               f"{max(kernel['max_ns'] for kernel in result['kernels'])} ns, "
               f"{size_bytes(f'{millions}.ktap/*.ktj')} bytes\n  host and GPU MB at each tenth: {memory}\n"
-              f"  report: {seconds:.2f} s, {peak_kb / 1e3:.0f} MB", flush=True)
+              f"  summary after {summary_seconds:.1f} s; report: {seconds:.2f} s, {peak_kb / 1e3:.0f} MB", flush=True)
 
 
 EXPERIMENTS: dict[str, Callable[[], None]] = {
