@@ -38,7 +38,7 @@ static void vary(struct capture *capture, const struct variant *variant) {
     if (variant->load > 0)
         capture_add_load(capture, variant->load, variant->duty, 1);
     if (variant->turn)
-        capture_take_turns(capture, variant->turn);
+        capture_take_turns(capture, variant->turn, UINT_MAX);
     capture_shift_samples(capture, variant->offset_ns);
 }
 

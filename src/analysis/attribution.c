@@ -1,6 +1,7 @@
 #include "analysis/attribution.h"
 
 #include "analysis/attribution_fit.h"
+#include "analysis/attribution_foreign.h"
 #include "analysis/attribution_lockstep.h"
 #include "analysis/attribution_mix.h"
 
@@ -9,16 +10,14 @@
 
 enum {
     MOST_EXACT_VARIANCES = 2048,
-    SHORTEST_TURN_NS = 500000,
     INDEPENDENT_NS = 20000000 /* how long a kernel runs before its later part counts as a new observation */
 };
 static const double Z_90 = 1.645;
 static const double WIDEST_SHOWN = 0.25; /* of the value */
 static const double NEAR_ZERO = 0.05;    /* of the counter's highest rate in any sample */
 static const double LEAST_MARGIN = 0.05, LEAST_MARGIN_OF_PEAK = 0.001;
-static const double BLUR = 0.01;           /* of the interval: how far counts leak across a span's ends */
-static const double LAUNCH_SPREAD = 0.15;  /* the standard deviation assumed between the launches of a class */
-static const double FOREIGN_MISFIT = 0.15; /* an undisturbed run leaves under 8% */
+static const double BLUR = 0.01;          /* of the interval: how far counts leak across a span's ends */
+static const double LAUNCH_SPREAD = 0.15; /* the standard deviation assumed between the launches of a class */
 
 struct attribution {
     struct evidence evidence;
@@ -28,6 +27,7 @@ struct attribution {
     struct survey *surveys;
     GArray *fits; /* struct fit, for the metrics that are ever above zero */
     uint32_t *partners;
+    bool *is_interrupted; /* for each class */
     struct mixer *mixer;
 };
 
@@ -47,6 +47,7 @@ void attribution_free(struct attribution *attribution) {
     g_clear_pointer(&attribution->model, model_free);
     g_free(attribution->surveys);
     g_free(attribution->partners);
+    g_free(attribution->is_interrupted);
     evidence_clear(&attribution->evidence);
     g_free(attribution);
 }
@@ -99,23 +100,6 @@ static void plan_fits(struct attribution *attribution) {
         }
 }
 
-/* Another program's kernels move most counters. The sampler's own traffic and untraced copies move only a few. */
-static bool finds_foreign_load(const struct attribution *attribution) {
-    unsigned live = 0, stirring = 0, loud = 0, unexplained = 0;
-    ARRAY_FOREACH(attribution->fits, const struct fit, fit)
-        for (int lane = 0; lane < fit->lane_count; lane++) {
-            const struct survey *survey = fit->surveys[lane];
-            if (!survey->follows_work)
-                continue;
-            const double background = MAX(survey->high_idle_rate / survey->mean_rate, fit->background[lane]);
-            live++;
-            stirring += background > 0.005;
-            loud += background > 0.05;
-            unexplained += fit->misfit[lane] > FOREIGN_MISFIT;
-        }
-    return live && ((loud && 3 * stirring >= 2 * live) || 3 * unexplained >= 2 * live);
-}
-
 static void find_doubts(struct attribution *attribution) {
     const struct model *model = attribution->model;
     const double too_short_ns = model->interval_ns / (model->interval_ns > 400000 ? 2 : 20);
@@ -127,11 +111,11 @@ static void find_doubts(struct attribution *attribution) {
         short_ns += class->time_ns < too_short_ns * class->count ? class->sampled_ns : 0;
         mixed_ns += class->mixed ? class->sampled_ns : 0;
     }
-    attribution->doubts =
-        (struct attribution_doubts){.foreign_load = finds_foreign_load(attribution),
-                                    .coarse_samples = short_ns > 0.5 * sampled_ns,
-                                    .pooled_shapes = mixed_ns > 0.05 * sampled_ns,
-                                    .sampled_share = MIN(1, sampled_ns / MAX(attribution->evidence.span_time_ns, 1))};
+    attribution->doubts = (struct attribution_doubts){
+        .foreign_load = foreign_load_shows(attribution->fits, model, attribution->is_interrupted),
+        .coarse_samples = short_ns > 0.5 * sampled_ns,
+        .pooled_shapes = mixed_ns > 0.05 * sampled_ns,
+        .sampled_share = MIN(1, sampled_ns / MAX(attribution->evidence.span_time_ns, 1))};
 }
 
 struct attribution_doubts attribution_solve(struct attribution *attribution, const bool *follows_work) {
@@ -157,6 +141,7 @@ struct attribution_doubts attribution_solve(struct attribution *attribution, con
         fit_solve(fit, evidence, attribution->model);
     attribution->partners = lockstep_partners(evidence, attribution->model);
     attribution->mixer = mixer_new(evidence, attribution->model);
+    attribution->is_interrupted = foreign_interruptions(attribution->fits, attribution->model);
     find_doubts(attribution);
     return attribution->doubts;
 }
@@ -187,16 +172,6 @@ static void mix_variance(const struct attribution *attribution, struct fit *fit,
     factor_variance(fit->factor, terms, count, variance);
 }
 
-/* How much of a class's rate may be another program's. A load that runs beside the spans shows as background. One that
- * does not takes turns with them instead, and a long span may hold whole turns. */
-static double foreign_rate(const struct fit *fit, int lane, const struct span_class *class, double rate) {
-    const double background = fit->background[lane];
-    const double idle = fit->surveys[lane]->high_idle_rate / fit->surveys[lane]->mean_rate;
-    const bool may_hold_turns =
-        class->time_ns > SHORTEST_TURN_NS * class->count && (idle == 0 || background < 0.7 * idle);
-    return fit->misfit[lane] + 0.2 * background + (may_hold_turns ? rate : 0);
-}
-
 /* What the model itself gets wrong about a portion, which more samples would not mend. It is a 90% bound. */
 static double portion_bias(const struct attribution *attribution, const struct fit *fit, int lane,
                            const struct portion *portion) {
@@ -213,6 +188,8 @@ static double portion_bias(const struct attribution *attribution, const struct f
         bias += 0.5 * (rate + fit->rates[partner][lane]) * portion->time_ns;
     if (attribution->doubts.foreign_load)
         bias += foreign_rate(fit, lane, class, rate) * portion->time_ns;
+    else if (attribution->is_interrupted[portion->class])
+        bias += rate * portion->time_ns;
     return bias;
 }
 

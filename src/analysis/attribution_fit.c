@@ -270,6 +270,24 @@ static void summarise_classes(const struct fitting *fitting) {
     }
 }
 
+static void find_class_misfits(const struct fitting *fitting) {
+    const struct model *model = fitting->model;
+    lanes *missed = fitting->fit->misfits = g_new0(lanes, model->classes->len + 1);
+    g_autofree lanes *counted = g_new0(lanes, model->classes->len + 1);
+    for (uint32_t row = 0; row < model->sample_count; row++) {
+        lanes miss = fitting->predicted[row] - fitting->targets[row];
+        EACH_LANE(lane)
+            miss[lane] = fitting->valid[row][lane] * fabs(miss[lane]);
+        ROW_FOREACH(&model->matrix, row, term)
+            if (term->unknown != BACKGROUND) {
+                missed[fitting->classes[term->unknown]] += miss * (double)term->coefficient;
+                counted[fitting->classes[term->unknown]] += fitting->targets[row] * (double)term->coefficient;
+            }
+    }
+    for (uint32_t c = 0; c < model->classes->len; c++)
+        missed[c] /= counted[c] + 1e-12;
+}
+
 void fit_solve(struct fit *fit, const struct evidence *evidence, const struct model *model) {
     CLEANUP(fitting_clear) struct fitting fitting;
     fitting_init(&fitting, fit, evidence, model);
@@ -287,6 +305,7 @@ void fit_solve(struct fit *fit, const struct evidence *evidence, const struct mo
     calibrate_weights(&fitting);
     factor_prepare_variance(fit->factor, fitting.weights);
     summarise_classes(&fitting);
+    find_class_misfits(&fitting);
 }
 
 void fit_clear(struct fit *fit) {
@@ -294,6 +313,7 @@ void fit_clear(struct fit *fit) {
     g_free(fit->rates);
     g_free(fit->surrounding);
     g_free(fit->others);
+    g_free(fit->misfits);
     g_free(fit->deviations);
 }
 

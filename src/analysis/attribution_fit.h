@@ -15,6 +15,7 @@ struct fit {
     lanes *others;      /* and the part of that which is due to other shapes */
     lanes *deviations;  /* for each class, once asked for */
     lanes misfit;       /* the sum of the residuals' sizes over the sum of the counts */
+    lanes *misfits;     /* for each class: the same, over the samples that it is in */
 };
 
 /* `fit->surveys` must be set, each with a positive mean rate. */

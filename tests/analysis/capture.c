@@ -120,7 +120,7 @@ void capture_add_load(struct capture *capture, double share, double duty, uint32
     }
 }
 
-void capture_take_turns(struct capture *capture, unsigned turn) {
+void capture_take_turns(struct capture *capture, unsigned turn, unsigned turn_count) {
     g_autoptr(GArray) own = g_steal_pointer(&capture->samples);
     g_autoptr(GArray) busy = g_array_new(false, false, sizeof(struct capture_sample));
     const struct capture_sample *samples = (const struct capture_sample *)(void *)own->data;
@@ -134,17 +134,19 @@ void capture_take_turns(struct capture *capture, unsigned turn) {
     const uint64_t interval_ns = (samples[own->len - 1].end_ns - first_ns) / own->len, turn_ns = turn * interval_ns;
     capture->samples = g_array_new(false, true, sizeof(struct capture_sample));
     for (uint32_t i = 0; i < own->len / turn * turn * 2; i++) {
+        if (i / turn % 2 && i / (2 * turn) >= turn_count)
+            continue;
         const uint32_t index = i / (2 * turn) * turn + i % turn;
         struct capture_sample sample =
             i / turn % 2 ? g_array_index(busy, struct capture_sample, index % busy->len) : samples[index];
-        const uint64_t delay_ns = (i / turn + 1) / 2 * turn_ns;
+        const uint64_t delay_ns = MIN((i / turn + 1) / 2, turn_count) * turn_ns;
         sample.start_ns = samples[index].start_ns + delay_ns;
         sample.end_ns = samples[index].end_ns + delay_ns;
         g_array_append_val(capture->samples, sample);
     }
     ARRAY_FOREACH(capture->spans, struct span, span) {
-        span->start_ns += (span->start_ns - first_ns) / turn_ns * turn_ns;
-        span->end_ns += (span->end_ns - first_ns) / turn_ns * turn_ns;
+        span->start_ns += MIN((span->start_ns - first_ns) / turn_ns, turn_count) * turn_ns;
+        span->end_ns += MIN((span->end_ns - first_ns) / turn_ns, turn_count) * turn_ns;
     }
 }
 

@@ -59,8 +59,9 @@ void capture_keep_bursts(struct capture *capture, uint64_t from_ns, uint64_t on_
 /* Adds a share of each counter's mean busy rate, in bursts of random length that take up `duty` of the time. */
 void capture_add_load(struct capture *capture, double share, double duty, uint32_t seed);
 /* Lets a program like this one take turns with it on the GPU, as a driver arranges without MPS. A turn lasts `turn`
- * samples, which must have no gaps. The spans that a turn interrupts grow longer. */
-void capture_take_turns(struct capture *capture, unsigned turn);
+ * samples, which must have no gaps, and it leaves after `turn_count` turns. The spans that a turn interrupts grow
+ * longer. */
+void capture_take_turns(struct capture *capture, unsigned turn, unsigned turn_count);
 void capture_shift_samples(struct capture *capture, int64_t offset_ns);
 
 static inline struct capture_shape *capture_shape(const struct capture *capture, uint32_t index) {

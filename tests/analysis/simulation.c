@@ -27,6 +27,7 @@ const struct scenario scenarios[] = {
     {.name = "steady foreign load", .load = 0.2, .duty = 1},
     {.name = "foreign bursts", .load = 1, .duty = 0.2},
     {.name = "foreign time slices", .turn = 10},
+    {.name = "foreign time slices for a while", .turn = 10, .turn_count = 40},
     {.name = "dynamic shapes", .shapes = 400},
     {.name = "work that depends on the data", .shapes = 100, .data_dependent = true},
     {0}};
@@ -230,7 +231,7 @@ struct capture *simulate(struct scenario scenario, uint32_t seed) {
     if (scenario.load > 0)
         capture_add_load(capture, scenario.load, scenario.duty, seed);
     if (scenario.turn)
-        capture_take_turns(capture, scenario.turn);
+        capture_take_turns(capture, scenario.turn, scenario.turn_count ?: UINT_MAX);
     return capture;
 }
 
@@ -251,5 +252,7 @@ struct capture *simulate_slowing_loop(uint32_t seed) {
         {289, 2, 9, {2e5, 1e5, 2e5, 0, 3e4}, 1056}, {75, 2, 3, {2e6, 2e6, 3e5, 0, 1e5}, 1056},
         {395, 2, 3, {3e6, 1e6, 3e5, 0, 1e5}, 1056}, {40, 2, 3, {3e6, 0, 1e5, 0, 1e5}, 1056}};
     return simulate(
-        (struct scenario){.kernels = 6, .step_launches = 6, .steps = 2000, .slow_step = 300, .interval_us = 190, .given = kernels}, seed);
+        (struct scenario){
+            .kernels = 6, .step_launches = 6, .steps = 2000, .slow_step = 300, .interval_us = 190, .given = kernels},
+        seed);
 }

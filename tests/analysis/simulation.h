@@ -43,7 +43,7 @@ struct scenario {
     unsigned interval_us;         /* [200] */
     unsigned burst_ms, period_ms; /* [no bursts] */
     bool varied;                  /* each burst has another interval, within 15% */
-    unsigned turn;                /* of another program, as in capture_take_turns */
+    unsigned turn, turn_count;    /* of another program, as in capture_take_turns */
     double load, duty;            /* of another program, as in capture_add_load */
 };
 

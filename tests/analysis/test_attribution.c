@@ -136,6 +136,17 @@ TEST(foreign_load_is_found_with_no_idle_sample) {
     }
 }
 
+/* The samples start with the first launch, so that no idle one gives the other program away. */
+TEST(time_slices_in_a_small_part_of_the_run_are_named) {
+    for (uint32_t seed = 1; seed <= 3; seed++) {
+        struct capture *capture = simulate((struct scenario){.kernels = 4, .shortest_us = 100, .steps = 20}, seed);
+        capture_take_turns(capture, 10, 25);
+        capture_keep_bursts(capture, g_array_index(capture->spans, struct span, 0).start_ns, 400000000, UINT64_MAX);
+        assert_true(attributed(capture, false)->doubts.foreign_load);
+        assert_between(capture_score(capture, "instructions").coverage, 0.85, 1.001);
+    }
+}
+
 TEST(thousands_of_shapes_are_pooled_by_name) {
     assert_accurate("dynamic shapes", (struct attribution_doubts){.pooled_shapes = true}, 0.03);
 }
