@@ -1,5 +1,7 @@
 #include "analysis/attribution_foreign.h"
 
+#include <string.h>
+
 enum {
     SHORTEST_TURN_NS = 500000
 };
@@ -21,8 +23,22 @@ static bool fits_much_worse(const GArray *fits, uint32_t class, uint32_t usual) 
     return live && 3 * worse >= 2 * live;
 }
 
-/* A time slice makes a span far longer than is usual for its shape, with counts that differ from one to the next. A
- * span that only has more data is longer too, but fits as well as the others. */
+/* Whether the kernels with such classes hold most of the other classes' time. */
+static bool strikes_widely(const struct model *model, const bool *is_interrupted) {
+    g_autofree bool *is_struck = g_new0(bool, model->classes->len + 1); /* by the first class of a kernel */
+    for (uint32_t c = 0; c < model->classes->len; c++)
+        is_struck[model_class(model, c)->first_of_kernel] |= is_interrupted[c];
+    double lead_ns = 0;
+    for (uint32_t c = 0; c < model->classes->len; c++) {
+        const struct span_class *class = model_class(model, c);
+        if (!is_interrupted[c])
+            lead_ns += is_struck[class->first_of_kernel] ? class->sampled_ns : -class->sampled_ns;
+    }
+    return lead_ns > 0;
+}
+
+/* A time slice makes a span far longer than is usual for its shape, with counts that differ from one to the next. So
+ * does waiting for a peer, or uneven data; but those are ways of a few kernels, while time slices strike any. */
 bool *foreign_interruptions(const GArray *fits, const struct model *model) {
     const uint32_t count = model->classes->len;
     g_autofree uint32_t *usual = g_new0(uint32_t, count + 1); /* by the first class of a shape: its most common one */
@@ -38,6 +54,8 @@ bool *foreign_interruptions(const GArray *fits, const struct model *model) {
         is_interrupted[c] = mean_duration_ns(class) > mean_duration_ns(model_class(model, common)) + SHORTEST_TURN_NS &&
                             fits_much_worse(fits, c, common);
     }
+    if (!strikes_widely(model, is_interrupted))
+        memset(is_interrupted, 0, count);
     return is_interrupted;
 }
 

@@ -35,6 +35,7 @@ const struct scenario scenarios[] = {
 static const uint64_t ORIGIN_NS = UINT64_C(1800000000) * NS_PER_S;
 enum {
     IDLE_US = 5000, /* before and after the program */
+    STRAGGLE_US = 2000,
     WRITE_LAG_US = 3
 };
 
@@ -86,9 +87,11 @@ static double add_launch(struct simulation *simulation, unsigned kernel, unsigne
     const struct scenario *scenario = &simulation->scenario;
     const uint32_t shape = kernel * scenario->shapes + g_rand_int(simulation->random) % scenario->shapes;
     const double jitter = scenario->given ? 0.003 : 0.03;
-    const double end_us = start_us + simulation->kernels[kernel].duration_us * shape_size(simulation, shape) *
-                                         (is_slow(simulation, kernel, start_us) ? 7.0 / 6 : 1) *
-                                         (scenario->periodic ? 1 : uniform(simulation, 1 - jitter, 1 + jitter));
+    const bool straggles = scenario->straggles && kernel == 0 && uniform(simulation, 0, 1) < 0.1;
+    const double end_us = start_us + straggles * STRAGGLE_US +
+                          simulation->kernels[kernel].duration_us * shape_size(simulation, shape) *
+                              (is_slow(simulation, kernel, start_us) ? 7.0 / 6 : 1) *
+                              (scenario->periodic ? 1 : uniform(simulation, 1 - jitter, 1 + jitter));
     const struct span span = {.start_ns = ORIGIN_NS + (uint64_t)(start_us * 1000),
                               .end_ns = ORIGIN_NS + (uint64_t)(end_us * 1000),
                               .stream = stream,
@@ -152,9 +155,12 @@ static void render_launch(struct simulation *simulation, const struct span *span
     shape->launches++;
     shape->time_ns += (double)(span->end_ns - span->start_ns);
     shape->truth[ELAPSED] += 1980 * (end_us - start_us);
+    const bool straggles = simulation->scenario.straggles && end_us - start_us > STRAGGLE_US;
+    const double more = straggles ? uniform(simulation, 0.2, 1.8) * STRAGGLE_US / kernel->duration_us : 0;
     for (int m = 0; m < ELAPSED; m++) {
         work[m] = kernel->rates[m] * kernel->duration_us * shape_size(simulation, span->cell) *
-                  shape_efficiency(simulation, span->cell) * (is_slow(simulation, span->kernel, start_us) ? 2 : 1);
+                  shape_efficiency(simulation, span->cell) *
+                  (is_slow(simulation, span->kernel, start_us) ? 2 : 1 + more);
         shape->truth[m] += work[m];
     }
     for (size_t t = (size_t)start_us; (double)t < end_us; t++) {

@@ -38,7 +38,8 @@ struct scenario {
     bool shuffled;                    /* every step has another order */
     bool lockstep;                    /* kernel 0 always starts with kernel 1, on a stream of its own */
     bool periodic;                    /* no jitter, and each step takes a whole number of 200 µs */
-    unsigned slow_step;               /* [never] from here on, kernel 0 does twice the work in a sixth more time */
+    bool straggles;     /* a tenth of kernel 0's launches last 2 ms longer, and do an uneven amount of work */
+    unsigned slow_step; /* [never] from here on, kernel 0 does twice the work in a sixth more time */
 
     unsigned interval_us;         /* [200] */
     unsigned burst_ms, period_ms; /* [no bursts] */

@@ -147,6 +147,15 @@ TEST(time_slices_in_a_small_part_of_the_run_are_named) {
     }
 }
 
+TEST(one_kernel_that_straggles_is_not_taken_for_another_program) {
+    for (uint32_t seed = 1; seed <= 3; seed++) {
+        const struct scenario scenario = {.kernels = 6, .shortest_us = 100, .steps = 20, .straggles = true};
+        const struct capture *capture = attributed(simulate(scenario, seed), false);
+        assert_false(capture->doubts.foreign_load);
+        assert_between(capture_score(capture, "instructions").shown_work, 0.99, 1.001);
+    }
+}
+
 TEST(thousands_of_shapes_are_pooled_by_name) {
     assert_accurate("dynamic shapes", (struct attribution_doubts){.pooled_shapes = true}, 0.03);
 }
