@@ -154,8 +154,11 @@ static void update(UNUSED struct step *step) {
     gpu_update_graph(executable, graph);
 }
 
-static void update_node(UNUSED struct step *step) {
+/* It does so from a new context on the given GPU. */
+static void update_node(struct step *step) {
+    gpu_create_context((CUdevice)step->number);
     gpu_update_node(executable, graph);
+    cuCtxPushCurrent(context);
 }
 
 static void launch_graph(struct step *step) {
@@ -273,7 +276,7 @@ static const struct action actions[] = {
     OTHER("stream", TAKES_TEXT, choose_stream),
     OTHER("capture", TAKES_BLOCK | NEEDS_CUDA, capture), OTHER("clone", 0, clone_graph),
     OTHER("instantiate", 0, instantiate),              OTHER("update", 0, update),
-    OTHER("update-node", 0, update_node),
+    OTHER("update-node", TAKES_TEXT, update_node),
     {"nest", 0, CU_GRAPH_NODE_TYPE_GRAPH, nest_graph}, {"condition", 0, CU_GRAPH_NODE_TYPE_CONDITIONAL, nest_graph},
     {"graph", 0, CALL(cuGraphLaunch), launch_graph},   {"graph-per-thread", 0, CALL(cuGraphLaunch_ptsz), launch_graph},
     OTHER("push", TAKES_TEXT, push_range),             OTHER("pop", 0, pop_range),

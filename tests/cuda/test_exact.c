@@ -166,10 +166,11 @@ TEST(graphs_that_replay_would_break_are_left_alone) {
 }
 
 #define CHANGED_NODE(kernel)                                                                                           \
-    "gpu capture { run first } instantiate graph capture { run " kernel ":1 } update-node graph"
+    "gpu capture { run first } instantiate graph capture { run " kernel ":1 } update-node 1 graph"
 
 TEST(a_graph_is_judged_again_when_one_node_changes) {
-    const struct result unfit = run(REPLAY CHANGED_NODE("nccl")), fit = run(REPLAY CHANGED_NODE("second"));
+    const struct result unfit = run("SIM_GPUS=2 " REPLAY CHANGED_NODE("nccl")),
+                        fit = run("SIM_GPUS=2 " REPLAY CHANGED_NODE("second"));
     assert_text(unfit.out, "ran 2 kernels\n");
     assert_contains(unfit.err, "A graph is not measured");
     assert_near(value(fit.report, "second", "instructions"), SIM_BLOCK_INSTRUCTIONS, 0.001);

@@ -182,19 +182,30 @@ static void remember_graph(struct context *context, const CUpti_CallbackData *da
         measurement_count_loss("out of memory");
 }
 
-/* An update can bring in a kernel that must not be replayed. Every way to update starts with the executable. */
-static void check_update(struct context *context, enum call_role role, const CUpti_CallbackData *data) {
+static bool stays_fit(enum call_role role, const CUpti_CallbackData *data, CUdevice device) {
     const cuGraphExecUpdate_v2_params *arguments = data->functionParams;
-    const uint32_t graph = graph_number(arguments->hGraphExec);
-    const CUdevice device = context->batch.device;
-    if (memo_get(&context->graph_sizes, graph) &&
-        !(role == CALL_NODE_UPDATE ? request_keeps_graph_fit(data, device)
-                                   : request_scan_graph(arguments->hGraph, device)))
-        memo_slot(&context->graph_sizes, graph)->value = NO_LONGER_MEASURED;
+    return role == CALL_NODE_UPDATE ? request_keeps_graph_fit(data, device)
+                                    : request_scan_graph(arguments->hGraph, device);
+}
+
+/* An update can bring in a kernel that must not be replayed. Every way to update starts with the executable, whose
+ * context need not be the caller's. */
+static void check_update(enum call_role role, const CUpti_CallbackData *data) {
+    const uint32_t graph = graph_number(((const cuGraphExecUpdate_v2_params *)data->functionParams)->hGraphExec);
+    for (struct gpu *gpu = gpus; gpu < gpus + MAX_DEVICES; gpu++) {
+        pthread_mutex_lock(&gpu->lock);
+        for (struct context *context = gpu->contexts; context; context = context->next)
+            if (memo_get(&context->graph_sizes, graph) && !stays_fit(role, data, context->batch.device))
+                memo_slot(&context->graph_sizes, graph)->value = NO_LONGER_MEASURED;
+        pthread_mutex_unlock(&gpu->lock);
+    }
 }
 
 /* Starting or stopping the profiler waits for the GPU, which would spoil a capture. So it rests during one. */
 bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
+    if ((role == CALL_GRAPH_UPDATE || role == CALL_NODE_UPDATE) && settings.method == MEASURED_BY_REPLAY &&
+        !current.context)
+        check_update(role, data);
     const bool matters = role == CALL_KERNEL || role == CALL_GRAPH || role >= CALL_GRAPH_UPDATE;
     struct gpu *gpu = matters && !current.context ? find_gpu(data->context) : NULL;
     if (!gpu)
@@ -202,8 +213,6 @@ bool exact_on_enter(enum call_role role, const CUpti_CallbackData *data) {
     pthread_mutex_lock(&gpu->lock);
     struct context *context = current.context = find_or_add_context(gpu, data);
     current.token = data->correlationData;
-    if (context && (role == CALL_GRAPH_UPDATE || role == CALL_NODE_UPDATE))
-        check_update(context, role, data);
     current.is_measured = context && !gpu->capture_count && !is_exiting &&
                           (role == CALL_KERNEL        ? measure_kernel(context, data)
                            : role == CALL_GRAPH       ? measure_graph(context, data)
