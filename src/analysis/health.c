@@ -232,6 +232,13 @@ static void warn_of_clocks(struct health *health) {
                 offsets->str);
 }
 
+static bool has_cpu_samples(const struct recording *recording) {
+    POINTERS_FOREACH(recording->parts, const struct part, part)
+        if (part_row_count(part, &cpu_sample_table))
+            return true;
+    return false;
+}
+
 static const char *find_empty_reason(const struct health *health) {
     const struct profile *profile = health->profile;
     if (profile->kernel_count)
@@ -240,7 +247,8 @@ static const char *find_empty_reason(const struct health *health) {
         return "none is in what could be recorded and read";
     if (!health->has_collector && health->has_thread_traces)
         return "imported thread traces have no launch times. `kerntap annotate` shows them";
-    if (profile->range.from_ns || profile->range.to_ns != UINT64_MAX)
+    if ((profile->range.from_ns || profile->range.to_ns != UINT64_MAX) &&
+        (health->has_collector || has_cpu_samples(profile->recording)))
         return "none started between --from and --to";
     if (!health->has_collector)
         return health->warnings->len ? "no process of the program was traced on a GPU"

@@ -89,6 +89,8 @@ static void *guest_run(void *journal) {
         if (status != 0 && !has_warned)
             warn_unwritable(journal_folder(journal), status);
         has_warned = status != 0;
+        if (status != 0 && phase == PHASE_ENDING)
+            report_absence(-status);
         if (phase == PHASE_ENDING)
             atomic_compare_exchange_strong(&guest.phase, &(enum phase){PHASE_ENDING}, PHASE_ENDED);
     }

@@ -31,6 +31,11 @@ TEST(a_disk_that_stays_full_leaves_a_recording_that_is_cut_short) {
     assert_true(number_at(result.report, "/cut_short"));
 }
 
+TEST(a_process_that_loses_its_file_gives_the_cause) {
+    const struct result result = run(TRACE "gpu run first sleep-ms 500 shell 'rm kerntap.ktap/*-cuda.ktj' run second");
+    assert_contains(remarks(result.report), "a process could not write to the recording: No such file");
+}
+
 TEST(a_file_size_limit_kills_nobody) {
     const struct result result = run("gpu context 0; ulimit -f 24; " RECORD "gpu " STEADY(300) STORM "| tail -n 1");
     assert_contains(remarks(result.report), "File too large");

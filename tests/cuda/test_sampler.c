@@ -98,7 +98,9 @@ TEST(a_long_run_is_sampled_in_bursts_at_changing_intervals) {
     skip_under_sanitizer(); /* too slow for this interval */
     json_object *report = run("SIM_OBSTACLE=image " RECORD "--interval 50us gpu repeat 60 { " WORK " }").report;
     assert_sampled(report);
-    assert_between(number_at(report, "/devices/0/samples/share_of_launch_time"), 0.1, 0.92);
+    assert_text(query("SELECT max(gap) > 200e6 FROM (SELECT start_ns - lag(start_ns) OVER (ORDER BY start_ns) AS gap "
+                      "FROM samples WHERE metric = 'instructions' AND value)"),
+                "1");
     assert_text(query("SELECT count(DISTINCT duration_ns) > 1 FROM samples WHERE metric = 'instructions' AND value"),
                 "1");
 }

@@ -138,3 +138,12 @@ TEST(the_summary_names_the_library_and_the_next_step) {
     assert_contains(summary, "Traced with CUPTI 130001 from /opt/libcupti.so.13\n");
     assert_contains(summary, "Saved my run. Next: kerntap report 'my run'");
 }
+
+TEST(times_past_the_end_are_blamed_only_when_there_is_something_to_miss) {
+    struct synthetic *cpu = synthetic_gpu("kerntap.ktap", (struct process_row){.role = "record"}, NULL);
+    SYNTHETIC_ADD(cpu, cpu_sample, cpu->now_ns, 1000, 1, 1);
+    synthetic_end(cpu);
+    assert_contains(shell_ok("kerntap report --from 100s").out, "between --from and --to");
+    assert_contains(shell_ok("kerntap record -f --cpu off true && kerntap report --from 100s").out,
+                    "did not start CUDA");
+}

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    /* Samples in which the GPU worked. A short run is sampled whole. */
+    /* Samples in which the GPU worked. A short run needs no second burst. */
     FIRST_BURST_SAMPLES = 30000,
     BURST_SAMPLES = 2500,
     MAX_TICK_SAMPLES = 300,
