@@ -34,16 +34,16 @@ struct scenario {
     unsigned shapes;                  /* [1] of each kernel; each launch picks one at random */
     unsigned shortest_us, longest_us; /* [3, 400] of the kernels */
     unsigned gap_us;                  /* [1] the mean between launches */
+    unsigned slow_step;               /* [never] from here on, kernel 0 does twice the work in a sixth more time */
     bool data_dependent;              /* the shapes look alike from outside */
     bool shuffled;                    /* every step has another order */
     bool lockstep;                    /* kernel 0 always starts with kernel 1, on a stream of its own */
     bool periodic;                    /* no jitter, and each step takes a whole number of 200 µs */
-    bool straggles;     /* a tenth of kernel 0's launches last 2 ms longer, and do an uneven amount of work */
-    unsigned slow_step; /* [never] from here on, kernel 0 does twice the work in a sixth more time */
+    bool straggles; /* a tenth of kernel 0's launches last 2 ms longer, and do an uneven amount of work */
 
+    bool varied;                  /* each burst of samples has another interval, within 15% */
     unsigned interval_us;         /* [200] */
     unsigned burst_ms, period_ms; /* [no bursts] */
-    bool varied;                  /* each burst has another interval, within 15% */
     unsigned turn, turn_count;    /* of another program, as in capture_take_turns */
     double load, duty;            /* of another program, as in capture_add_load */
 };
