@@ -163,13 +163,13 @@ int main(int argc, char **argv) {
             peak_mb[j] = MAX(peak_mb[j], (double)usage.ru_maxrss * 1024 / 1e6);
         }
     }
-    printf("%-12s %9s %9s %9s %24s\n", "case", "wall, s", "CPU, s", "peak, MB", "CPU over the case above");
+    printf("%-12s %9s %9s %9s %24s\n", "case", "wall, s", "CPU, s", "peak, MB", "wall over the case above");
     for (size_t j = 0; j < G_N_ELEMENTS(jobs); j++) {
-        const double own_s = quartiles_of(cpu_s[j], rounds).median;
-        printf("%-12s %9.3f %9.3f %9.0f", jobs[j].name, quartiles_of(wall_s[j], rounds).median, own_s, peak_mb[j]);
+        const double own_s = quartiles_of(wall_s[j], rounds).median;
+        printf("%-12s %9.3f %9.3f %9.0f", jobs[j].name, own_s, quartiles_of(cpu_s[j], rounds).median, peak_mb[j]);
         const bool starts_series = j == 0 || jobs[j].launch_count < jobs[j - 1].launch_count;
         printf(starts_series ? "\n" : " %24.1f\n",
-               starts_series ? 0 : own_s / quartiles_of(cpu_s[j - 1], rounds).median);
+               starts_series ? 0 : own_s / quartiles_of(wall_s[j - 1], rounds).median);
     }
     run((const char *[]){"rm", "-r", scratch, NULL});
     return 0;

@@ -5,6 +5,10 @@
 /* Past this, further chunks wait for open ones to finish, and rows come out of order rather than fill the memory. */
 #define MAX_OPEN_BYTES ((size_t)512 << 20)
 
+enum {
+    FEWEST_ROWS_AHEAD = 4096 /* fewer are not worth a thread */
+};
+
 struct source {
     struct part *part;
     struct chunk_entry *entry;
@@ -15,6 +19,13 @@ struct run {
     struct part *part;
 };
 
+/* The next source's chunk, which another thread decodes while the rows before it are used. */
+struct ahead {
+    GThread *thread;
+    struct run *run;
+    const char *problem;
+};
+
 struct merge {
     const struct table *table;
     struct time_range range;
@@ -22,6 +33,7 @@ struct merge {
     unsigned next_source;
     GPtrArray *heap;   /* struct run, the earliest next row first */
     struct run *spare; /* the last finished run: its memory is reused, and holds the row that was returned last */
+    struct ahead ahead;
     size_t open_bytes;
     uint64_t quiet_until_ns; /* the first run's rows before this time need no look at any other chunk */
 };
@@ -77,6 +89,8 @@ struct merge *merge_open(struct part *const *parts, size_t part_count, const str
 }
 
 void merge_free(struct merge *merge) {
+    g_clear_pointer(&merge->ahead.thread, g_thread_join);
+    run_free(merge->ahead.run);
     g_array_unref(merge->sources);
     g_ptr_array_set_free_func(merge->heap, run_free);
     g_ptr_array_unref(merge->heap);
@@ -126,31 +140,54 @@ static size_t run_size_bytes(const struct run *run) {
            run->chunk.stored.capacity;
 }
 
-static void open_source(struct merge *merge, const struct source *source) {
-    merge->spare = merge->spare ?: g_new0(struct run, 1);
-    struct run *run = merge->spare;
+static const struct source *next_source(const struct merge *merge) {
+    return merge->next_source < merge->sources->len ? &g_array_index(merge->sources, struct source, merge->next_source)
+                                                    : NULL;
+}
+
+static void *load_next(void *argument) {
+    struct merge *merge = argument;
+    const struct source *source = next_source(merge);
+    struct run *run = merge->ahead.run;
     run->part = source->part;
+    merge->ahead.problem = part_read_chunk(source->part, source->entry, &run->chunk);
+    if (!merge->ahead.problem)
+        prepare_rows(merge, &run->chunk);
+    return NULL;
+}
+
+static void open_next(struct merge *merge) {
+    const struct source *source = next_source(merge);
+    struct ahead *ahead = &merge->ahead;
+    ahead->run = ahead->run ?: g_new0(struct run, 1);
+    if (ahead->thread)
+        g_clear_pointer(&ahead->thread, g_thread_join);
+    else
+        load_next(merge);
+    part_note_chunk(source->part, source->entry, ahead->problem);
     if (merge->table == &launch_table)
         progress_advance(source->entry->header.row_count);
-    if (part_load_chunk(source->part, source->entry, &run->chunk))
-        prepare_rows(merge, &run->chunk);
-    if (run->chunk.next == run->chunk.end)
-        return;
-    merge->open_bytes += run_size_bytes(run);
-    heap_push(merge, g_steal_pointer(&merge->spare));
+    if (!source->entry->is_damaged && ahead->run->chunk.next != ahead->run->chunk.end) {
+        merge->open_bytes += run_size_bytes(ahead->run);
+        heap_push(merge, ahead->run);
+        ahead->run = g_steal_pointer(&merge->spare) ?: g_new0(struct run, 1);
+    }
+    merge->next_source++;
+    source = next_source(merge);
+    if (source && merge->table == &launch_table && source->entry->header.row_count >= FEWEST_ROWS_AHEAD)
+        ahead->thread = g_thread_try_new("kerntap-read", load_next, merge, NULL);
 }
 
 /* Puts the run with the earliest row first, opening every chunk that could hold an earlier one. */
 static void settle(struct merge *merge) {
     heap_sift_down(merge);
     uint64_t unopened_ns = UINT64_MAX;
-    for (; merge->next_source < merge->sources->len && merge->open_bytes < MAX_OPEN_BYTES; merge->next_source++) {
-        const struct source *source = &g_array_index(merge->sources, struct source, merge->next_source);
+    for (const struct source *source; (source = next_source(merge)) && merge->open_bytes < MAX_OPEN_BYTES;
+         open_next(merge)) {
         if (source->entry->header.first_ns > heap_time_ns(merge, 0)) {
             unopened_ns = source->entry->header.first_ns;
             break;
         }
-        open_source(merge, source);
     }
     merge->quiet_until_ns = MIN(unopened_ns, MIN(heap_time_ns(merge, 1), heap_time_ns(merge, 2)));
 }

@@ -1,7 +1,7 @@
 /* Reads one timed table of several parts in time order.
  *
- * Only the chunks whose time ranges overlap are in memory together. A merge borrows its parts and belongs to one
- * thread. */
+ * Only the chunks whose time ranges overlap are in memory together, with the next one, which another thread may be
+ * decoding. A merge borrows its parts and belongs to one thread. */
 #pragma once
 
 #include "recording/part.h"

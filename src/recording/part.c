@@ -43,8 +43,7 @@ static struct cursor read_at(int fd, uint64_t offset, void *data, size_t size) {
     return cursor_over(data, MAX(count, 0));
 }
 
-/* Gives NULL, or what is wrong. */
-static const char *decode_chunk(struct part *part, const struct chunk_entry *entry, struct loaded_chunk *chunk) {
+static const char *decode_chunk(const struct part *part, const struct chunk_entry *entry, struct loaded_chunk *chunk) {
     const struct chunk_header *header = &entry->header;
     AUTO_CLOSE int fd = open(part->path, O_RDONLY | O_CLOEXEC);
     buffer_clear(&chunk->stored);
@@ -67,21 +66,20 @@ static const char *decode_chunk(struct part *part, const struct chunk_entry *ent
     return problems[chunk_decode(schema_find(header->table), header->row_count, payload, &chunk->decoded)];
 }
 
-bool part_load_chunk(struct part *part, struct chunk_entry *entry, struct loaded_chunk *chunk) {
-    chunk->next = chunk->end = NULL;
-    if (entry->is_damaged)
-        return false;
+const char *part_read_chunk(const struct part *part, const struct chunk_entry *entry, struct loaded_chunk *chunk) {
     const char *problem = decode_chunk(part, entry, chunk);
-    if (problem) {
-        entry->is_damaged = true;
-        g_autofree char *effect = g_strdup_printf("%u %s records there are left out", entry->header.row_count,
-                                                  schema_find(entry->header.table)->name);
-        note_damage(part, entry->offset - CHUNK_HEADER_BYTES, problem, effect);
-        return false;
-    }
-    chunk->next = chunk->decoded.rows.data;
-    chunk->end = chunk->next + chunk->decoded.rows.size;
-    return true;
+    chunk->next = problem ? NULL : chunk->decoded.rows.data;
+    chunk->end = problem ? NULL : chunk->next + chunk->decoded.rows.size;
+    return problem;
+}
+
+void part_note_chunk(struct part *part, struct chunk_entry *entry, const char *problem) {
+    if (!problem || entry->is_damaged)
+        return;
+    entry->is_damaged = true;
+    g_autofree char *effect = g_strdup_printf("%u %s records there are left out", entry->header.row_count,
+                                              schema_find(entry->header.table)->name);
+    note_damage(part, entry->offset - CHUNK_HEADER_BYTES, problem, effect);
 }
 
 const void *scan_next(struct scan *scan) {
@@ -89,8 +87,8 @@ const void *scan_next(struct scan *scan) {
         if (scan->next_chunk == scan->part->chunks->len)
             return NULL;
         struct chunk_entry *entry = &g_array_index(scan->part->chunks, struct chunk_entry, scan->next_chunk++);
-        if (entry->header.table == scan->table->id)
-            part_load_chunk(scan->part, entry, &scan->chunk);
+        if (entry->header.table == scan->table->id && !entry->is_damaged)
+            part_note_chunk(scan->part, entry, part_read_chunk(scan->part, entry, &scan->chunk));
     }
     scan->chunk.next += scan->table->row_size;
     return scan->chunk.next - scan->table->row_size;
