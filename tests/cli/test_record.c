@@ -4,7 +4,8 @@
 #define WAIT_FOR(file) "until [ -e " file " ]; do sleep 0.01; done; "
 
 TEST(streams_pass_through_and_the_summary_goes_to_stderr) {
-    const struct outcome outcome = shell_ok("printf 'a\\0b' | kerntap record sh -c 'tr \"\\0\" -; echo own >&2'");
+    const struct outcome outcome =
+        shell_ok("printf 'a\\0b' | kerntap record --cpu off sh -c 'tr \"\\0\" -; echo own >&2'");
     assert_string_equal(outcome.out, "a-b");
     assert_true(g_str_has_prefix(outcome.err, "own\n"));
     assert_contains(outcome.err, "No GPU kernel was recorded: ");

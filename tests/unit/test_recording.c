@@ -88,6 +88,20 @@ TEST(a_sealed_file_reads_the_same_and_is_smaller) {
     assert_string_equal(shell_ok("ls run | wc -l").out, "2\n");
 }
 
+/* Chunks this large are decoded ahead, on another thread. */
+TEST(damage_among_full_chunks_costs_only_its_own) {
+    const char *path = write_launches("run", 5 * CHUNK_FULL_ROWS, 1);
+    assert_true(seal_file(path, NULL));
+    size_t size;
+    const void *original = g_bytes_get_data(load(path), &size);
+    g_autofree uint8_t *data = g_memdup2(original, size);
+    data[size / 2] ^= 1;
+    store(path, data, size);
+    const struct reading reading = read_launches("run", ALL_TIME);
+    assert_true(reading.is_damaged && reading.is_ended);
+    assert_int_equal(reading.count, 4 * CHUNK_FULL_ROWS);
+}
+
 TEST(a_file_cut_anywhere_keeps_the_batches_before_the_cut) {
     size_t size;
     const char *data = g_bytes_get_data(load(write_launches("run", 3 * BATCH, 1)), &size);
