@@ -79,7 +79,8 @@ struct merge *merge_open(struct part *const *parts, size_t part_count, const str
     *merge = (struct merge){.table = table,
                             .range = range,
                             .sources = g_array_new(false, false, sizeof(struct source)),
-                            .heap = g_ptr_array_new()};
+                            .heap = g_ptr_array_new(),
+                            .ahead.run = g_new0(struct run, 1)};
     for (size_t i = 0; i < part_count; i++)
         ARRAY_FOREACH(parts[i]->chunks, struct chunk_entry, entry)
             if (may_hold(&entry->header, table, range))
@@ -159,7 +160,6 @@ static void *load_next(void *argument) {
 static void open_next(struct merge *merge) {
     const struct source *source = next_source(merge);
     struct ahead *ahead = &merge->ahead;
-    ahead->run = ahead->run ?: g_new0(struct run, 1);
     if (ahead->thread)
         g_clear_pointer(&ahead->thread, g_thread_join);
     else

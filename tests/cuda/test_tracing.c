@@ -141,6 +141,6 @@ TEST(a_later_subscriber_is_told_that_it_gets_nothing) {
 
 TEST(an_empty_recording_says_why) {
     assert_contains(run(RECORD "gpu context 0").err, "launched none");
-    assert_contains(run(RECORD "--cpu off gpu").err, "did not start CUDA");
+    assert_contains(run(RECORD "gpu").err, "did not start CUDA");
     assert_contains(run("CUDA_INJECTION64_PATH=/other.so " RECORD "gpu run first").err, "named another tool");
 }
