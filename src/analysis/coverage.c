@@ -54,7 +54,7 @@ static int compare_ranges(const void *left, const void *right) {
 static void join_ranges(GArray *ranges) {
     g_array_sort(ranges, compare_ranges);
     struct time_range *kept = &g_array_index(ranges, struct time_range, 0);
-    ARRAY_FOREACH(ranges, const struct time_range, range) {
+    for (const struct time_range *range = kept + 1, *end = kept + ranges->len; range < end; range++) {
         if (range->from_ns <= kept->to_ns)
             kept->to_ns = MAX(kept->to_ns, range->to_ns);
         else
@@ -63,9 +63,10 @@ static void join_ranges(GArray *ranges) {
     g_array_set_size(ranges, kept + 1 - &g_array_index(ranges, struct time_range, 0));
 }
 
-static struct time_range lifetime(const struct part *part) {
+/* A damaged file may claim to start after its first launch. */
+static struct time_range lifetime(const struct part *part, uint64_t first_launch_ns) {
     const uint64_t margin_ns = part->has_ending ? 0 : LAST_SIGN_OF_LIFE_NS;
-    return (struct time_range){part->first_ns, MAX(part->last_ns, part->last_ns + margin_ns)};
+    return (struct time_range){MIN(part->first_ns, first_launch_ns), MAX(part->last_ns, part->last_ns + margin_ns)};
 }
 
 static int compare_extents(const void *left, const void *right) {
@@ -99,7 +100,7 @@ static struct time_range add_process(struct blind_time *blind, const struct exte
                                      bool starts_late) {
     const struct part *part = first->part;
     const bool has_windows = part_row_count(part, &window_table) > 0;
-    const struct time_range life = lifetime(part);
+    const struct time_range life = lifetime(part, first->range.from_ns);
     uint64_t seen_ns = has_windows || starts_late ? life.from_ns : first->range.from_ns;
     for (const struct extent *extent = first; extent < end; extent++) {
         add_range(blind, seen_ns, extent->range.from_ns);

@@ -147,3 +147,16 @@ TEST(times_past_the_end_are_blamed_only_when_there_is_something_to_miss) {
     assert_contains(shell_ok("kerntap record -f --cpu off true && kerntap report --from 100s").out,
                     "did not start CUDA");
 }
+
+/* No chunk has bounds that say when this process lived, so it seems to start after it ends. */
+TEST(a_process_with_impossible_times_keeps_its_timed_launch) {
+    struct synthetic *gpu = synthetic_gpu("kerntap.ktap", (struct process_row){.start_ns = UINT64_MAX - 1}, NULL);
+    const uint64_t shape = synthetic_kernel(gpu, "timed", 100), starts_ns[] = {0, SYNTHETIC_START_NS, UINT64_MAX - 1};
+    for (size_t i = 0; i < G_N_ELEMENTS(starts_ns); i++)
+        SYNTHETIC_ADD(gpu, launch, starts_ns[i], 1000, shape);
+    synthetic_flush(gpu);
+    synthetic_kill(gpu);
+    json_object *result = shell_json(JSON);
+    assert_int_equal(number_at(result, "/totals/untimed_launches"), 2);
+    assert_int_equal(number_at(result, "/totals/busy_ns"), 1000);
+}
