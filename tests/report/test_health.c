@@ -153,7 +153,7 @@ TEST(a_process_with_impossible_times_keeps_its_timed_launch) {
     struct synthetic *gpu = synthetic_gpu("kerntap.ktap", (struct process_row){.start_ns = UINT64_MAX - 1}, NULL);
     const uint64_t shape = synthetic_kernel(gpu, "timed", 100), starts_ns[] = {0, SYNTHETIC_START_NS, UINT64_MAX - 1};
     for (size_t i = 0; i < G_N_ELEMENTS(starts_ns); i++)
-        SYNTHETIC_ADD(gpu, launch, starts_ns[i], 1000, shape);
+        SYNTHETIC_ADD(gpu, launch, starts_ns[i], 1000, .shape = shape);
     synthetic_flush(gpu);
     synthetic_kill(gpu);
     json_object *result = shell_json(JSON);
