@@ -232,13 +232,6 @@ static void warn_of_clocks(struct health *health) {
                 offsets->str);
 }
 
-static bool has_cpu_samples(const struct recording *recording) {
-    POINTERS_FOREACH(recording->parts, const struct part, part)
-        if (part_row_count(part, &cpu_sample_table))
-            return true;
-    return false;
-}
-
 static const char *find_empty_reason(const struct health *health) {
     const struct profile *profile = health->profile;
     if (profile->kernel_count)
@@ -248,7 +241,7 @@ static const char *find_empty_reason(const struct health *health) {
     if (!health->has_collector && health->has_thread_traces)
         return "imported thread traces have no launch times. `kerntap annotate` shows them";
     if ((profile->range.from_ns || profile->range.to_ns != UINT64_MAX) &&
-        (health->has_collector || has_cpu_samples(profile->recording)))
+        (health->has_collector || recording_row_count(profile->recording, &cpu_sample_table)))
         return "none started between --from and --to";
     if (!health->has_collector)
         return health->warnings->len ? "no process of the program was traced on a GPU"
@@ -273,10 +266,9 @@ struct health *health_new(const struct profile *profile) {
                               .settings = g_array_new(false, false, sizeof(struct setting_row)),
                               .strings = g_string_chunk_new(1024),
                               .said = g_hash_table_new(NULL, NULL)};
-    POINTERS_FOREACH(profile->recording->parts, const struct part, part) {
+    POINTERS_FOREACH(profile->recording->parts, const struct part, part)
         health->has_collector |= g_strv_contains((const char *[]){"cuda", "rocm", NULL}, part->process.role);
-        health->has_thread_traces |= part_row_count(part, &thread_trace_table) > 0;
-    }
+    health->has_thread_traces = recording_row_count(profile->recording, &thread_trace_table) > 0;
     find_endings(health);
     read_rows(health);
     health_find_damage(health);

@@ -22,13 +22,8 @@ static int listing_compare(const void *a, const void *b) {
 }
 
 static bool has_only_times_of_kernels(const struct recording *recording) {
-    bool has_launches = false;
-    POINTERS_FOREACH(recording->parts, const struct part, part) {
-        if (part_row_count(part, &pc_sample_table) || part_row_count(part, &thread_trace_table))
-            return false;
-        has_launches |= part_row_count(part, &launch_table) > 0;
-    }
-    return has_launches;
+    return recording_row_count(recording, &launch_table) && !recording_row_count(recording, &pc_sample_table) &&
+           !recording_row_count(recording, &thread_trace_table);
 }
 
 struct listings *listings_collect(const struct recording *recording, const struct filter *filter) {

@@ -42,9 +42,7 @@ static GPtrArray *write_out(struct recording *recording, struct exporter exporte
     if (!report)
         return NULL;
     exporter.report = report;
-    uint64_t launch_count = 0;
-    POINTERS_FOREACH(recording->parts, const struct part, part)
-        launch_count += part_row_count(part, &launch_table);
+    const uint64_t launch_count = recording_row_count(recording, &launch_table);
     PROGRESS("Exporting", launch_count);
     request->format->write(&exporter);
     exporter_step(&exporter);

@@ -35,13 +35,6 @@ static void print_unmeasured(const struct report *report, FILE *stream) {
                 report->request.saved_as ? ", which `kerntap report` names" : "");
 }
 
-static bool has_events(const struct report *report) {
-    POINTERS_FOREACH(report->profile->recording->parts, const struct part, part)
-        if (part_row_count(part, &event_table))
-            return true;
-    return false;
-}
-
 static void add_main_stall(struct text_table *table, const struct stalls *stalls) {
     const unsigned reason = stalls ? stalls_main_reason(stalls) : 0;
     if (stalls)
@@ -74,7 +67,7 @@ static void print_kernels(const struct report *report, FILE *stream) {
     group_table_print(&table, kernels->len - count, stream);
     if (has_stalls)
         fputs("  mostly: what sampled warps were doing; `kerntap annotate -k NAME` shows where\n", stream);
-    if (has_events(report))
+    if (recording_row_count(report->profile->recording, &event_table))
         fputs("  `kerntap report --by launch` shows the counted events\n", stream);
     print_unmeasured(report, stream);
     for (unsigned i = 0; i < (report->request.saved_as ? MIN(count, MAX_SUMMARY_DETAILS) : count); i++)

@@ -88,3 +88,10 @@ struct recording *recording_open(const char *const *paths, GError **error) {
     recording->first_ns = MIN(recording->first_ns, recording->last_ns);
     return g_steal_pointer(&recording);
 }
+
+uint64_t recording_row_count(const struct recording *recording, const struct table *table) {
+    uint64_t count = 0;
+    POINTERS_FOREACH(recording->parts, const struct part, part)
+        count += part_row_count(part, table);
+    return count;
+}

@@ -14,5 +14,7 @@ struct recording *recording_open(const char *const *paths, GError **error);
 void recording_free(struct recording *recording);
 DEFINE_OWNER(recording)
 
+/* Of all parts, by their chunks' headers. */
+uint64_t recording_row_count(const struct recording *recording, const struct table *table);
 /* The paths of a folder's journal files, sorted. */
 GPtrArray *recording_list_files(const char *folder, GError **error);
