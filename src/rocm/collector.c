@@ -210,12 +210,6 @@ static bool is_drained(void) {
     return collector.is_drained;
 }
 
-/* Queues can be watched only from their making, so on standby all hooks are in place, and the gate stays shut. */
-static bool stand_by(void) {
-    static const struct standby_backend backend = {"rocm", .begin = begin_visit, .is_drained = is_drained};
-    return guest_start_parked(collect) && standby_start(&backend) == 0;
-}
-
 static bool start(void) {
     if (collector.has_started) {
         pthread_mutex_init(&collector.lock, NULL);
@@ -226,7 +220,7 @@ static bool start(void) {
     collector.has_started = true;
     collector.has_ended = collector.has_lost_hooks = false;
     if (guest_wants_standby())
-        return stand_by();
+        return guest_start_parked(collect);
     if (!guest_start("rocm", collect))
         return false;
     struct problem problem;
@@ -263,14 +257,19 @@ static bool attach(struct journal *journal, struct hsa_tables *tables, enum entr
     return true;
 }
 
-/* ROCr starts tools one at a time. */
+/* ROCr starts tools one at a time. Queues can be watched only from their making, so on standby all hooks are in place,
+ * and the gate stays shut. Visits may come only after that, because each replaces the options that attaching reads. */
 bool collector_attach(struct hsa_tables *tables, enum entrance entrance) {
     KEEP_ERRNO;
-    if (!guest_journal() && !start())
+    static const struct standby_backend standby_hooks = {"rocm", .begin = begin_visit, .is_drained = is_drained};
+    const bool is_first = !guest_journal();
+    if (is_first && !start())
         return false;
     roctx_watch_imports();
     pthread_mutex_lock(&collector.lock);
     const bool is_attached = attach(guest_journal(), tables, entrance);
     pthread_mutex_unlock(&collector.lock);
+    if (is_first && is_attached && guest_wants_standby())
+        standby_start(&standby_hooks);
     return is_attached;
 }

@@ -5,6 +5,7 @@ Its output and its stderr must be the same under any --operators. It runs on the
 import contextlib
 import copy
 import hashlib
+import os
 import pickle
 import sys
 import threading
@@ -90,6 +91,8 @@ def checkpointed() -> Any:
 
 
 def forked() -> Any:
+    if "libtsan" in os.environ.get("LD_PRELOAD", ""):
+        return None  # ThreadSanitizer ends a child that starts a thread, when its parent had several.
     return list(DataLoader(torch.arange(8.0), batch_size=4, num_workers=1, multiprocessing_context="fork"))
 
 

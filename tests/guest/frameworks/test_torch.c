@@ -151,7 +151,7 @@ TEST(every_visit_to_a_running_program_gets_operators_and_cpu_samples) {
 /* PyTorch's profiler prints the time and the process id, so digits are left out of stderr. */
 TEST(following_changes_no_result_and_prints_nothing) {
     need_torch();
-    shell_ok("$TORCH_PYTHON " HERE "harm.py >plain.out 2>plain.err & " RECORD
+    shell_ok("$WITH_SANITIZER $TORCH_PYTHON " HERE "harm.py >plain.out 2>plain.err & " RECORD
              "--counters off --operators all sh -c '$WITH_SANITIZER $TORCH_PYTHON " HERE "harm.py >all.out 2>all.err' "
              "&& wait $! || { cat plain.err all.err; exit 1; }");
     assert_contains(shell_ok("cat all.out").out, "\ncompiled ");
