@@ -1,4 +1,4 @@
-// Pairs like those of planted.cu, in kernels of the kinds that applications have. No rule was written with them in view.
+// Pairs like those of planted.cu, in kernels of the kinds that applications have.
 #include "pairs.cuh"
 
 #include <mma.h>
@@ -68,7 +68,7 @@ template <bool MENDED> __global__ void gravity(float *out, const float *in) {
     float force = 0;
     for (int j = 0; j < 256; j++) {
         const float distance = in[j] - own, square = distance * distance + 0.1f;
-        force += distance * (MENDED ? rsqrtf(square) : 1.0 / sqrt((double)square));
+        force += distance * (MENDED ? rsqrtf(square) : (float)(1.0 / sqrt((double)square)));
     }
     out[thread_index()] = force;
 }

@@ -76,14 +76,22 @@ struct verdict find_missed_tensor_cores(const struct evidence *evidence) {
         100 * fp32);
 }
 
+/* A few threads that work while all others wait can keep a unit at its peak, with instructions that are nearly empty.
+ */
 struct verdict find_barriers(const struct evidence *evidence) {
-    const double share = evidence_stalled(evidence, "barrier");
-    if (!(share > 0.45) || !is_under_peaks(evidence))
+    const double share = evidence_stalled(evidence, "barrier"), threads = evidence->threads_per_instruction;
+    if (!(share > 0.45))
         return (struct verdict){0};
-    return verdict_new(cost_in_waits(evidence, "barrier"), floor_of(evidence, LASTING_UNITS), NULL,
-                       "Warps spend %.0f%% of their time waiting for the others of their block, and no unit is above "
-                       "%.0f%% of its peak.",
-                       100 * share, ceil(100 * evidence->top_share));
+    if (is_under_peaks(evidence))
+        return verdict_new(cost_in_waits(evidence, "barrier"), floor_of(evidence, LASTING_UNITS), NULL,
+                           "Warps spend %.0f%% of their time waiting for the others of their block, and no unit is "
+                           "above %.0f%% of its peak.",
+                           100 * share, ceil(100 * evidence->top_share));
+    return verdict_new(threads < WARP_THREADS / 2.0 ? share * (1 - threads / WARP_THREADS) : 0,
+                       floor_of(evidence, LASTING_UNITS), "Share the work between barriers among all threads.",
+                       "Warps spend %.0f%% of their time waiting for the others of their block, and in the mean "
+                       "instruction only %.3g of a warp's 32 threads take part.",
+                       100 * share, threads);
 }
 
 struct verdict find_memory_latency(const struct evidence *evidence) {
