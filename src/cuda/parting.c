@@ -191,10 +191,11 @@ static void try_to_part(const CUpti_CallbackData *data) {
     parting_unlock();
 }
 
-/* On an H200, 2 of about 320 starts of CUPTI 12.8 under a running conditional graph ended in a launch failure. */
-void parting_on_new_node(CUgraphNodeType type) {
-    if (type == CU_GRAPH_NODE_TYPE_CONDITIONAL && nv.cupti_version < FIRST_VERSION_OF_CUDA_13)
-        parting_forbid("starting a CUPTI before 13.0 again can crash a program that has conditional graphs");
+/* Twice, a job with a conditional graph ended in a launch failure between a shutdown of CUPTI 12.8 and the end of its
+ * next start. docs/benchmarks.md has the counts. */
+void parting_on_conditional_graph(void) {
+    if (nv.cupti_version < FIRST_VERSION_OF_CUDA_13)
+        parting_forbid("restarting a CUPTI before 13.0 can crash a program that has conditional graphs");
 }
 
 /* Waiting for the GPU would spoil a capture. */

@@ -30,7 +30,7 @@ bool parting_is_forbidden(void);
 /* Why it has not happened yet, or never will. */
 const char *parting_obstacle(void);
 
-/* For each node that the program adds to a graph. */
-void parting_on_new_node(CUgraphNodeType type);
+/* The program makes or runs a graph with a conditional node. */
+void parting_on_conditional_graph(void);
 /* For the start and the end of every call of the driver. `is_captured` says that the call has made a graph's node. */
 void parting_on_call(enum call_role role, const CUpti_CallbackData *data, bool is_captured);

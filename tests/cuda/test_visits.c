@@ -143,10 +143,21 @@ TEST(an_old_cupti_stays_and_says_so) {
 }
 
 TEST(a_conditional_graph_keeps_only_cupti_12_in) {
-    const char *block = "capture { run node } condition instantiate graph sync sleep-ms 1";
-    const struct result result = visit("KERNTAP_CUPTI=$SIM/12.8 kerntap standby", "", block, VISIT);
-    assert_contains(result.err, "can crash a program that has conditional graphs");
-    assert_null(strstr(visit("kerntap standby", "", block, VISIT).err, "conditional"));
+    const char *old = "KERNTAP_CUPTI=$SIM/12.8 kerntap standby", *making = "capture { run node } condition instantiate";
+    const char *reason = "can crash a program that has conditional graphs", *running = "graph sync sleep-ms 1";
+    assert_contains(visit(old, "", "capture { run node } condition run first sleep-ms 1", VISIT).err, reason);
+    assert_contains(visit(old, making, running, VISIT).err, reason);
+    assert_contains(visit("kerntap standby", making, running, VISIT).out, "bare\n");
+    assert_contains(whole(visit(old, "capture { run node } nest instantiate", running, VISIT)).out, "bare\n");
+}
+
+/* The rounds that are missing would pass for time in which the GPU waits. */
+TEST(a_conditional_graph_is_a_loss_in_every_visit_and_gets_no_verdict_on_its_gaps) {
+    const struct result result = visit("kerntap standby", "capture { run node } condition instantiate",
+                                       "graph sync sleep-ms 1", VISIT "&& " VISIT);
+    assert_contains(result.err, "Lost an unknown number of launches in loops of graphs");
+    assert_text(text_at(result.report, "/steps/bound"), "unknown");
+    assert_int_equal(length_at(result.report, "/advice"), 0);
 }
 
 TEST(refusals_name_their_cause) {

@@ -102,14 +102,8 @@ void find_fusion(const struct scope *scope, struct adviser *adviser) {
     const struct runs runs = find_runs(scope, step, fuses);
     if (scope_kernel_gain(scope, (double)runs.saved_ns) < least_ns)
         return;
-    /* The launches that go take their gaps, and their share of the CPU's time, with them. */
-    const double gone = (double)(runs.launches - runs.count) / (double)MAX(step->launches, 1);
-    struct scope fused = *scope;
-    fused.cpu_ns *= 1 - gone;
-    fused.parts_ns[PART_KERNELS] += scope->parts_ns[PART_LAUNCHES];
-    advise(adviser,
-           (struct finding){
-               .gain_ns = scope_kernel_gain(&fused, (double)runs.saved_ns + gone * scope->parts_ns[PART_LAUNCHES])},
+    const double gain_ns = scope_fusing_gain(scope, (double)runs.saved_ns, (double)(runs.launches - runs.count));
+    advise(adviser, (struct finding){.gain_ns = gain_ns},
            "%s memory-bound kernels follow each other in %s run%s, and take %s a step.",
            units_count(runs.launches).text, units_count(runs.count).text, units_plural(runs.count),
            units_time((double)runs.time_ns).text);

@@ -75,6 +75,7 @@ void find_unfused_attention(const struct scope *scope, struct adviser *adviser) 
     const GPtrArray *sums = sums_of(scope);
     g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
     struct found found = {0};
+    double launches = 0;
     unsigned kind_count = 0;
     POINTERS_FOREACH(sums, const struct operator_sum, softmax) {
         const struct argument *scores =
@@ -84,8 +85,10 @@ void find_unfused_attention(const struct scope *scope, struct adviser *adviser) 
             continue;
         POINTERS_FOREACH(sums, struct operator_sum, sum)
             if (sum->operation->module == module && (touches(sum, scores) || (module && is_named(sum, "copy_"))) &&
-                g_hash_table_add(counted, sum))
+                g_hash_table_add(counted, sum)) {
                 note(&found, softmax, scope_time_of(scope, sum->group));
+                launches += sum->group->step_launches;
+            }
     }
     if (!found.chief)
         return;
@@ -93,7 +96,7 @@ void find_unfused_attention(const struct scope *scope, struct adviser *adviser) 
     g_autofree char *scores = arguments_describe(found.chief->operation->arguments, true);
     const bool fell_back = operation_is_inside(found.chief->operation, "aten::_scaled_dot_product_attention_math");
     advise(adviser,
-           (struct finding){.gain_ns = scope_kernel_gain(scope, found.time_ns),
+           (struct finding){.gain_ns = scope_fusing_gain(scope, found.time_ns, launches),
                             .remedy = fell_back ? "scaled_dot_product_attention found no fused kernel for these types, "
                                                   "sizes or mask; torch.nn.attention.sdpa_kernel tells why."
                                                 : NULL},
@@ -178,8 +181,7 @@ void find_layout_changes(const struct scope *scope, struct adviser *adviser) {
                      "Put the model and its input in memory_format=torch.channels_last.");
 }
 
-/* A fused optimizer still passes over its data once, as each of the present operators does. The launches that go take
- * their gaps, and their share of the CPU's time, with them. */
+/* A fused optimizer still passes over its data once, as each of the present operators does. */
 void find_unfused_optimizer(const struct scope *scope, struct adviser *adviser) {
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
     double time_ns = 0, launches = 0;
@@ -195,13 +197,7 @@ void find_unfused_optimizer(const struct scope *scope, struct adviser *adviser) 
     const unsigned name_count = g_hash_table_size(names);
     if (name_count < 2)
         return;
-    const struct step_anatomy *anatomy = &scope->steps->anatomy;
-    const double gone = MIN(launches / (double)MAX(anatomy->launches, 1), 1);
-    struct scope fused = *scope;
-    fused.cpu_ns *= anatomy->graph_launches ? 1 : 1 - gone;
-    fused.parts_ns[PART_KERNELS] += scope->parts_ns[PART_LAUNCHES];
-    const double saved_ns = time_ns * (1 - 1.0 / name_count) + gone * scope->parts_ns[PART_LAUNCHES];
-    advise(adviser, (struct finding){.gain_ns = scope_kernel_gain(&fused, saved_ns)},
+    advise(adviser, (struct finding){.gain_ns = scope_fusing_gain(scope, time_ns * (1 - 1.0 / name_count), launches)},
            "The optimizer is unfused: it launches %s kernels a step, which take %s.",
            units_count((uint64_t)rint(launches)).text, units_time(time_ns).text);
 }

@@ -9,20 +9,6 @@
 #define MUCH_INPUT 0.2
 #define LOADING_WINDOW_NS (5 * NS_PER_S)
 
-bool kernel_mentions(const struct kernel *kernel, const char *const *words) {
-    while (*words && !strstr(kernel->name, *words))
-        words++;
-    return *words;
-}
-
-static enum framework framework_of(const struct kernel *kernel) {
-    if (KERNEL_MENTIONS(kernel, "at::native::", "triton_poi_", "triton_red_", "triton_per_"))
-        return FRAMEWORK_PYTORCH;
-    const bool is_xlas = KERNEL_MENTIONS(kernel, "loop_", "input_", "gemm_fusion") &&
-                         KERNEL_MENTIONS(kernel, "_fusion") && !strchr(kernel->name, '(');
-    return is_xlas ? FRAMEWORK_JAX : FRAMEWORK_ANY;
-}
-
 /* Steps are those of one process on one device. A run's times are the mean over the devices that it used. */
 static double cell_time_in(const struct scope *scope, const struct cell *cell) {
     const struct profile *profile = session_profile(scope->session);
@@ -46,7 +32,7 @@ static void add_cells(struct scope *scope) {
         const double time_ns = cell_time_in(scope, cell);
         if (kernel->kind == KIND_KERNEL) {
             *(kernel->work == WORK_COMPUTE ? &scope->kernel_sum_ns : &scope->communication_ns) += time_ns;
-            scope->framework = scope->framework ?: framework_of(kernel);
+            scope->framework = scope->framework ?: kernel->framework;
         } else if (kernel->kind == KIND_COPY) {
             scope->upload_ns += KERNEL_MENTIONS(kernel, "HtoD", "HtoA") ? time_ns : 0;
             scope->download_ns += KERNEL_MENTIONS(kernel, "DtoH", "AtoH") ? time_ns : 0;
@@ -120,7 +106,8 @@ bool scope_init(struct scope *scope, const struct session *session) {
         scope->device_count += profile->activity[i].launch_count > 0;
     if (!scope->device_count || (of_steps && !has_mostly_steady_steps(of_steps)))
         return false;
-    scope->has_true_gaps = !profile->serialised_count && !profile->untimed_count && !profile->skipped_count;
+    scope->has_true_gaps = !profile->serialised_count && !profile->untimed_count && !profile->skipped_count &&
+                           !(of_steps && scope->steps->anatomy.has_unseen_rounds);
     add_cells(scope);
     (of_steps ? take_steps : take_run)(scope);
     return scope->time_ns > 0;
@@ -138,4 +125,15 @@ bool scope_waits_for_workers(const struct scope *scope) {
 double scope_kernel_gain(const struct scope *scope, double saved_ns) {
     const double floor_ns = MAX(scope->cpu_ns, scope->communication_ns);
     return MIN(MIN(saved_ns, scope->parts_ns[PART_KERNELS]), scope->time_ns - floor_ns);
+}
+
+double scope_fusing_gain(const struct scope *scope, double saved_ns, double launches) {
+    if (!scope->steps)
+        return scope_kernel_gain(scope, saved_ns);
+    const struct step_anatomy *anatomy = &scope->steps->anatomy;
+    const double gone = MIN(launches / (double)MAX(anatomy->launches, 1), 1);
+    struct scope fused = *scope;
+    fused.cpu_ns *= 2 * anatomy->graph_launches > anatomy->launches ? 1 : 1 - gone;
+    fused.parts_ns[PART_KERNELS] += scope->parts_ns[PART_LAUNCHES];
+    return scope_kernel_gain(&fused, saved_ns + gone * scope->parts_ns[PART_LAUNCHES]);
 }

@@ -9,18 +9,10 @@
  * README.md says where the figure comes from. */
 #define CPU_SPEED_UP 0.25
 
-/* Decides how a fix is worded. It is told by the kernels' names. */
-enum framework {
-    FRAMEWORK_ANY,
-    FRAMEWORK_PYTORCH,
-    FRAMEWORK_JAX,
-    FRAMEWORKS
-};
-
 struct scope {
     const struct session *session; /* its profile has the launches of the scope */
     const struct steps *steps;     /* NULL when the scope is the whole run */
-    enum framework framework;
+    enum framework framework;      /* it decides how a fix is worded */
     unsigned device_count;
     double time_ns;              /* of the step or the run */
     double parts_ns[STEP_PARTS]; /* of a run, only the kernels and the copies are known */
@@ -41,6 +33,8 @@ void scope_clear(struct scope *scope);
 double scope_time_of(const struct scope *scope, const struct group *group);
 /* What the step loses when its kernels become shorter by `saved_ns`: no more than the CPU and communication allow. */
 double scope_kernel_gain(const struct scope *scope, double saved_ns);
+/* The same when `launches` of a step's launches go too, and take their gaps and their share of the CPU's time along. */
+double scope_fusing_gain(const struct scope *scope, double saved_ns, double launches);
 
 /* Other processes load the input. This is known only where the steps wait for it. */
 static inline bool scope_has_workers(const struct scope *scope) {
@@ -49,7 +43,3 @@ static inline bool scope_has_workers(const struct scope *scope) {
 
 /* The step waits for them so long that they set its pace. */
 bool scope_waits_for_workers(const struct scope *scope);
-
-/* Whether the kernel's name contains one of the words, which end with NULL. */
-bool kernel_mentions(const struct kernel *kernel, const char *const *words);
-#define KERNEL_MENTIONS(kernel, ...) kernel_mentions(kernel, (const char *const[]){__VA_ARGS__, NULL})

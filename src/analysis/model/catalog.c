@@ -95,10 +95,18 @@ static struct device *find_device(struct loader *loader, const struct part *part
                                   &(struct device_row){.id = id, .name = "unknown GPU", .backend = part->process.role});
 }
 
-static bool holds_any(const char *text, const char *const *parts) {
-    while (*parts && !strstr(text, *parts))
-        parts++;
-    return *parts;
+bool text_mentions(const char *text, const char *const *words) {
+    while (*words && !strstr(text, *words))
+        words++;
+    return *words;
+}
+
+static enum framework framework_of(const struct kernel *kernel) {
+    if (KERNEL_MENTIONS(kernel, "at::native::", "triton_poi_", "triton_red_", "triton_per_"))
+        return FRAMEWORK_PYTORCH;
+    const bool is_xlas = KERNEL_MENTIONS(kernel, "loop_", "input_", "gemm_fusion") &&
+                         KERNEL_MENTIONS(kernel, "_fusion") && !strchr(kernel->name, '(');
+    return is_xlas ? FRAMEWORK_JAX : FRAMEWORK_ANY;
 }
 
 /* Types among the arguments say nothing: a kernel may take a communicator and only compute. */
@@ -108,9 +116,9 @@ static enum kernel_work classify(const char *name) {
     g_autoptr(GString) head = g_string_ascii_down(g_string_new(name));
     g_string_replace(head, "(anonymous namespace)", "", 0);
     g_string_truncate(head, strcspn(head->str, "<("));
-    if (!holds_any(head->str, libraries))
+    if (!text_mentions(head->str, libraries))
         return WORK_COMPUTE;
-    return holds_any(head->str, collectives) ? WORK_COLLECTIVE : WORK_COMMUNICATION;
+    return text_mentions(head->str, collectives) ? WORK_COLLECTIVE : WORK_COMMUNICATION;
 }
 
 /* Kernels are told apart by the text that their ids come from. The mangled name would not do, because that of an
@@ -131,6 +139,7 @@ static struct kernel *merge_kernel(struct loader *loader, const struct kernel_ro
                                   .work = classify(name),
                                   .mangled_name = mangled_name,
                                   .name = name};
+        kernel->framework = framework_of(kernel);
         snprintf(kernel->id, sizeof kernel->id, "%016" PRIx64, hash_bytes(id_text, strlen(id_text)));
         g_ptr_array_add(loader->catalog->kernels, kernel);
         g_hash_table_insert(loader->kernels_by_id_text, (char *)id_text, kernel);

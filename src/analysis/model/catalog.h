@@ -27,13 +27,25 @@ enum kernel_work {
     WORK_COLLECTIVE     /* communication that all ranks end together */
 };
 
+enum framework {
+    FRAMEWORK_ANY,
+    FRAMEWORK_PYTORCH,
+    FRAMEWORK_JAX,
+    FRAMEWORKS
+};
+
 struct kernel {
     unsigned index;
     char id[17]; /* the same from run to run */
     enum kernel_kind kind;
-    enum kernel_work work; /* told by its name */
+    enum kernel_work work;    /* told by its name */
+    enum framework framework; /* likewise */
     const char *mangled_name, *name;
 };
+
+/* Whether the text contains one of the words, which end with NULL. */
+bool text_mentions(const char *text, const char *const *words);
+#define KERNEL_MENTIONS(kernel, ...) text_mentions((kernel)->name, (const char *const[]){__VA_ARGS__, NULL})
 
 /* A kernel with its launch configuration, on any device. */
 struct shape {

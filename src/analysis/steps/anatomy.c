@@ -1,5 +1,6 @@
 /* Turns the measurements of steady steps into the anatomy of a typical one. */
 #include "analysis/steps/private.h"
+#include "journal/loss.h"
 
 #include <math.h>
 
@@ -11,6 +12,9 @@ enum {
 
 /* A part that is not the kernels bounds the step when it has this share of it, or when they have less than half. */
 #define BOUNDING_SHARE 0.3
+/* It also does when the CPU is busy for the first share of a step, and its launches are late for the second. */
+#define BUSY_CPU_SHARE 0.9
+#define LATE_SHARE 0.15
 
 struct survey {
     struct steps *steps;
@@ -219,9 +223,23 @@ void anatomy_measure(struct steps *steps, bool takes_all) {
     note_usual_doing(&survey);
     find_parts(&steps->anatomy, measured, steps->median_ns);
     find_facts(steps, &survey);
+    PART_FOREACH(steps->part, loss, row)
+        steps->anatomy.has_unseen_rounds |= loss_kind_of(row) == LOSS_LOOP_ROUNDS;
     const struct step_figure *parts = steps->anatomy.parts;
     steps->busy_share = (double)(parts[PART_KERNELS].typical_ns + parts[PART_COMMUNICATION].typical_ns) /
                         (double)MAX(steps->median_ns, 1);
+}
+
+/* Shorter kernels would then only make the GPU wait longer. XLA waits on threads of its own, so its CPU always seems
+ * busy. */
+static bool is_paced_by_cpu(const struct steps *steps) {
+    const struct step_anatomy *anatomy = &steps->anatomy;
+    POINTERS_FOREACH(steps->private->track.catalog->kernels, const struct kernel, kernel)
+        if (kernel->framework == FRAMEWORK_JAX)
+            return false;
+    const double step_ns = (double)steps->median_ns;
+    return (double)anatomy->cpu_least_ns >= BUSY_CPU_SHARE * step_ns &&
+           (double)(anatomy->parts[PART_LAUNCHES].typical_ns - anatomy->queued_ns) >= LATE_SHARE * step_ns;
 }
 
 enum step_part anatomy_bound(const struct steps *steps) {
@@ -233,8 +251,8 @@ enum step_part anatomy_bound(const struct steps *steps) {
     enum step_part largest = PART_COPIES;
     for (enum step_part part = PART_COPIES; part < PART_HELD; part++)
         largest = times_ns[part] > times_ns[largest] ? part : largest;
-    return times_ns[largest] >= BOUNDING_SHARE * total_ns || times_ns[PART_KERNELS] < total_ns / 2 ? largest
-                                                                                                   : PART_KERNELS;
+    const bool is_large = times_ns[largest] >= BOUNDING_SHARE * total_ns || times_ns[PART_KERNELS] < total_ns / 2;
+    return is_large || is_paced_by_cpu(steps) ? largest : PART_KERNELS;
 }
 
 static void take_start_up(void *context, const struct step_reading *reading) {

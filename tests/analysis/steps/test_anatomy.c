@@ -87,6 +87,24 @@ TEST(kernels_shorter_than_their_calls_wait_for_launches) {
     assert_near(steps->anatomy.cpu_least_ns, 94 * 30 * US, 0.002);
 }
 
+/* The GPU is busy for three quarters of each step, but always done before the next call. */
+TEST(a_cpu_that_never_waits_bounds_the_step_even_when_kernels_fill_most_of_it) {
+    for (unsigned waits = 0; waits < 2; waits++) {
+        struct program *program = seeded_program("waits", waits);
+        program->call_ns = 40 * US;
+        for (int step = 0; step < 20; step++) {
+            program_train(program, 4, 30 * US);
+            if (waits) {
+                program_launch(program, "long", 1 * MS);
+                program_read(program);
+            }
+        }
+        const struct steps *steps = program_steps(program, NULL);
+        assert_in_range(100 * steps->busy_share, 71, 82);
+        assert_int_equal(steps->anatomy.bound, waits ? PART_KERNELS : PART_LAUNCHES);
+    }
+}
+
 /* The second wait is followed by a long kernel at once, and costs only one launch's delay. */
 TEST(gaps_that_a_lead_would_hide_are_due_to_the_wait_that_lost_it) {
     struct program *program = program_new("run.ktap", NULL);

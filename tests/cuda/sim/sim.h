@@ -46,6 +46,7 @@ struct work {
     CUfunction kernel;
     uint32_t correlation, stream;
     uint64_t graph_node;
+    bool is_conditional;
     CUgraphExec executable;
     struct run run;
 };
