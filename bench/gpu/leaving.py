@@ -12,7 +12,7 @@ import subprocess
 import time
 from typing import Iterator
 
-from turns import Batch, Worker, interleave, ratio, started
+from turns import Batch, Worker, interleave, ratio, ratio_with_interval, started
 
 Span = tuple[float, float]
 BATCH_SECONDS = 0.02  # short enough for a stall to show
@@ -92,25 +92,29 @@ def duty(workload: str) -> None:
 
 
 @contextlib.contextmanager
-def floor_running(worker: Worker) -> Iterator[None]:
+def floor_running(worker: Worker, listens: bool) -> Iterator[None]:
     worker.tell(f"floor {shutil.which('libfloor.so')}")
+    if listens:
+        worker.tell("listen")
     yield
     worker.tell("floor")
 
 
 def launch_path() -> None:
-    """One process runs bare, under the floor and under a visit, in turns. Medians leave out the edges, and the steps in
-    which operators are learnt."""
-    times: dict[str, list[float]] = {"bare": [], "floor": [], "kerntap": []}
+    """One process runs bare, under the floor without and with empty callbacks, and under a visit, in turns. Medians
+    leave out the edges, and the steps in which operators are learnt."""
+    times: dict[str, list[float]] = {"bare": [], "floor": [], "kerntap": [], "callbacks": []}
     with started("launch-bound", {"turns": "kerntap standby"}) as workers:
         worker = workers["turns"]
         steps = interleave([worker], 0, BATCH_SECONDS)
-        for _ in range(8):
-            for tool, medians in times.items():
-                with floor_running(worker) if tool == "floor" else contextlib.nullcontext():
+        for turn in range(24):
+            for tool in list(times)[::-1 if turn % 2 else 1]:
+                has_floor = tool in ("floor", "callbacks")
+                with floor_running(worker, tool == "callbacks") if has_floor else contextlib.nullcontext():
                     with worker.running(steps) as batches:
-                        window = visit(worker, 0.9) if tool == "kerntap" else pause(0.6)
-                medians.append(statistics.median(batch.seconds / batch.steps for batch in batches
-                                                 if window[0] < batch.end < window[1]))
-    print(f"launch-bound in one process: floor {ratio(times['floor'], times['bare'])}, kerntap "
-          f"{ratio(times['kerntap'], times['bare'])}, kerntap over floor {ratio(times['kerntap'], times['floor'])}")
+                        window = visit(worker, 0.6) if tool == "kerntap" else pause(0.4)
+                times[tool].append(statistics.median(batch.seconds / batch.steps for batch in batches
+                                                     if window[0] < batch.end < window[1]))
+    for tool, base in (("floor", "bare"), ("kerntap", "bare"), ("callbacks", "floor"), ("kerntap", "floor"),
+                       ("kerntap", "callbacks")):
+        print(f"launch-bound in one process, {tool} over {base}: {ratio_with_interval(times[tool], times[base])}")

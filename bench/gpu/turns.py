@@ -103,3 +103,10 @@ def interleave(workers: list[Worker], rounds: int, turn_seconds: float) -> int:
 def ratio(times: list[float], base_times: list[float]) -> str:
     ratios = [own / base for own, base in zip(times, base_times)]
     return f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
+
+
+def ratio_with_interval(times: list[float], base_times: list[float]) -> str:
+    """The median of many ratios, and its 95% interval."""
+    ratios = sorted(own / base for own, base in zip(times, base_times))
+    outside = max(0, int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5))
+    return f"{statistics.median(ratios):.3f} ({ratios[outside]:.3f} to {ratios[-1 - outside]:.3f})"

@@ -3,8 +3,8 @@
 usage: worker.py WORKLOAD SOCKET TOOL
 It imports its libraries and connects. The first line that it gets makes it warm up. Each later line is a number of
 steps, and is answered with the seconds that they took and the process's peak memory. Other lines are "run N", which
-runs batches of N steps until the next line and answers that with their times; "floor PATH", which starts floor.c; and
-"floor", which stops it.
+runs batches of N steps until the next line and answers that with their times; "floor PATH", which starts floor.c;
+"listen", which adds its callbacks; and "floor", which stops it.
 """
 import contextlib
 import ctypes
@@ -175,6 +175,8 @@ def obey(word: str, detail: str = "") -> str:
     if word == "floor":
         floor = ctypes.CDLL(detail) if detail else floor
         return str(floor.InitializeInjection() if detail else floor.floor_stop())
+    if word == "listen":
+        return str(floor.floor_listen())
     run_steps(workload, 1)
     with peer_profiler():
         seconds = run_steps(workload, int(word))

@@ -214,6 +214,18 @@ static void branches() {
     }
 }
 
+// A graph whose one node is a child graph.
+static void nested() {
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph, child = capture(stream, [&] { in_graph<<<1, 32, 0, stream>>>(100); });
+    cudaGraphNode_t node;
+    cudaGraphCreate(&graph, 0);
+    cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, child);
+    cudaGraphExec_t exec = instantiate(graph);
+    for (int i = 0; i < 6; i++)
+        cudaGraphLaunch(exec, stream);
+}
+
 extern "C" __global__ void ncclLike(int rounds) {
     sink = rounds;
 }
@@ -360,11 +372,23 @@ int main(int argc, char **argv) {
     const struct {
         const char *name;
         void (*run)();
-    } scenarios[] = {
-        {"kinds", kinds},   {"contexts", contexts}, {"children", children}, {"hang", hang},
-        {"killed", killed}, {"graphs", graphs},     {"branches", branches}, {"windows", windows},
-        {"churn", churn},   {"calls", calls},       {"edits", edits},       {"marathon", marathon},
-        {"spill", spill},   {"steady", steady},     {"mixture", mixture},   {"uneven", [] { uneven<<<132, 32>>>(); }}};
+    } scenarios[] = {{"kinds", kinds},
+                     {"contexts", contexts},
+                     {"children", children},
+                     {"hang", hang},
+                     {"killed", killed},
+                     {"graphs", graphs},
+                     {"branches", branches},
+                     {"windows", windows},
+                     {"churn", churn},
+                     {"calls", calls},
+                     {"edits", edits},
+                     {"marathon", marathon},
+                     {"spill", spill},
+                     {"steady", steady},
+                     {"mixture", mixture},
+                     {"nested", nested},
+                     {"uneven", [] { uneven<<<132, 32>>>(); }}};
     for (const auto &scenario : scenarios) {
         if (argc != 2 || strcmp(argv[1], scenario.name) != 0)
             continue;

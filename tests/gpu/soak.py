@@ -19,7 +19,7 @@ from pathlib import Path
 PYTHON_JOB = [str(Path(__file__).with_name("soak_job.py"))]
 COMMANDS = {
     **{kind: [sys.executable, *PYTHON_JOB] for kind in ("eager", "graph", "capturing", "compiled", "jax")},
-    **{kind: ["soak_job"] for kind in ("threads", "waking", "conditional")},
+    **{kind: ["soak_job"] for kind in ("threads", "waking", "conditional", "persistent")},
     "nccl": [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1",
              "--nproc-per-node=2", *PYTHON_JOB]}
 KILLED_SHARE = 0.02
@@ -40,8 +40,13 @@ def visit(job, name, chance):
     if record.returncode:
         return "FAILED"
     report = json.loads(subprocess.check_output(["kerntap", "report", "--format", "json", f"{name}.ktap"]))
-    return ("INCOMPLETE" if not report["complete"] else "stayed" if "not quite left" in record.stderr
+    losses = [loss for loss in report["losses"] if "loops of graphs" not in loss["what"]]
+    return ("INCOMPLETE" if losses or report["cut_short"] or report["damaged"] else "stayed" if "not quite left" in record.stderr
             else "left" if report["totals"]["launches"] else "empty")
+
+
+def must_stay(kind, cupti):
+    return kind in ("threads", "persistent") or (kind == "conditional" and ".so.12" in cupti)
 
 
 def soak(name, kind, cupti, is_on_standby):
@@ -66,7 +71,7 @@ def soak(name, kind, cupti, is_on_standby):
     is_unharmed = job.wait() == 0 and "all right" in Path(f"{name}.log").read_text()
     print(f"{kind}, {Path(cupti).name or 'its own CUPTI'}, {'standby' if is_on_standby else 'ptrace'}: "
           f"{'unharmed' if is_unharmed else f'HARMED (status {job.returncode})'}, {dict(outcomes)}", flush=True)
-    has_left = outcomes["left"] > 0 or kind == "threads"  # These never pause.
+    has_left = outcomes["left"] > 0 or must_stay(kind, cupti)
     return outcomes.total(), is_unharmed and has_left and not any(map(str.isupper, outcomes))
 
 

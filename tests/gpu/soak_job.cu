@@ -1,4 +1,4 @@
-// A job for soak.py, like soak_job.py. usage: soak_job threads|waking|conditional NAME
+// A job for soak.py, like soak_job.py. usage: soak_job threads|waking|conditional|persistent NAME
 // Every kernel adds to a counter, which must equal the number of launches in the end.
 #include <execinfo.h>
 #include <signal.h>
@@ -76,6 +76,31 @@ static void launch_loop_graph() {
     repeat(LOOP_ROUNDS, [&](cudaStream_t stream) { CHECK(cudaGraphLaunch(executable, stream)); });
 }
 
+// It gives up after two minutes, so that a job that is stuck does not hold the GPU.
+__global__ void serve(volatile unsigned *mailbox) {
+    for (const long long start = clock64(); mailbox[0] != ~0u && clock64() - start < 240e9;)
+        mailbox[1] = mailbox[0];
+}
+
+// One kernel runs from start to end and answers the host, so that whoever waits for an idle GPU waits for ever.
+static void launch_beside_persistent_kernel() {
+    volatile unsigned *mailbox;
+    cudaStream_t own;
+    cudaFuncAttributes attributes;
+    CHECK(cudaFuncGetAttributes(&attributes, add)); // Loading it later would wait for the other kernel.
+    CHECK(cudaHostAlloc((void **)&mailbox, 2 * sizeof *mailbox, cudaHostAllocMapped));
+    CHECK(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking));
+    mailbox[0] = mailbox[1] = 0;
+    serve<<<1, 1, 0, own>>>(mailbox);
+    repeat(1, [=](cudaStream_t stream) {
+        add<<<1, 1, 0, stream>>>();
+        for (mailbox[0] = mailbox[0] + 1; mailbox[1] != mailbox[0];)
+            usleep(100);
+    });
+    mailbox[0] = ~0u;
+    CHECK(cudaStreamSynchronize(own));
+}
+
 static void print_stack(int number) {
     void *frames[64];
     backtrace_symbols_fd(frames, backtrace(frames, 64), STDOUT_FILENO);
@@ -90,6 +115,8 @@ int main(int argc, char **argv) {
     const std::string kind = argv[1];
     if (kind == "conditional")
         launch_loop_graph();
+    else if (kind == "persistent")
+        launch_beside_persistent_kernel();
     else
         launch_from_threads(kind == "waking" ? 80000 : 0);
     unsigned long long count;
