@@ -51,11 +51,12 @@ static void **on_start(void **context, const void *record) {
 EXPORT void torch_gpu_attach(const char *extension, const char *names) {
     void *torch = dlopen(extension, RTLD_LAZY | RTLD_NOLOAD);
     uint64_t (*add)(struct callback) = dlsym(torch, "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE");
-    name_of = dlsym(torch, "_ZNK2at14RecordFunction4nameEv");
-    launching_names = names;
-    if (!owner)
+    if (!owner) {
+        name_of = dlsym(torch, "_ZNK2at14RecordFunction4nameEv");
+        launching_names = names;
+        owner = getpid();
         gpu_start();
-    owner = getpid();
+    }
     gpu_create_context(0);
     add((struct callback){on_start, NULL, 1, .scopes = {true}});
 }
