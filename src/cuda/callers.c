@@ -3,17 +3,21 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "cuda/calls.h"
+#include "guest/origin/origin.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 /* A thread that made a call more recently than this will probably make another during the shutdown. */
 #define QUIET_NS (2 * NS_PER_MS)
 /* One that has made none for this long is busy with something else, if it is running. */
 #define SILENCE_NS NS_PER_S
+/* For this long after two threads have taken turns at launching, they are expected to go on so. */
+#define HABIT_NS (5 * NS_PER_S)
 
 enum {
     MAX_CALLERS = 1024,
@@ -25,6 +29,7 @@ struct caller {
     _Alignas(CACHE_LINE_BYTES) _Atomic uint32_t thread; /* 0 while it is free */
     _Atomic unsigned life, depth;                       /* the depth counts only in that life of CUPTI */
     _Atomic uint64_t seen_ns, work_ns;
+    bool is_helper; /* it launches only while another thread waits for it */
 };
 
 static struct {
@@ -33,6 +38,8 @@ static struct {
     _Atomic unsigned life;
     _Atomic uint64_t timed_since_ns;
     _Atomic bool has_stranger; /* a thread that got no caller, and of which nothing can be known */
+    _Atomic uint32_t launcher; /* the last thread that gave work, helpers apart */
+    _Atomic uint64_t shared_until_ns;
     pthread_key_t key;
 } callers;
 
@@ -56,6 +63,9 @@ __attribute__((cold)) static struct caller *take_caller(void) {
             continue;
         for (size_t used = callers.used_count; used <= i;)
             atomic_compare_exchange_weak(&callers.used_count, &used, i + 1);
+        char name[17] = "";
+        prctl(PR_GET_NAME, name);
+        callers.items[i].is_helper = origin_names_autograd(name);
         pthread_setspecific(callers.key, &callers.items[i]);
         return &callers.items[i];
     }
@@ -80,8 +90,11 @@ static bool note_call(bool is_start, uint64_t now_ns) {
 
 void callers_on_enter(bool gives_work, uint64_t now_ns) {
     note_call(true, now_ns);
-    if (gives_work && self)
-        atomic_store_explicit(&self->work_ns, now_ns, memory_order_relaxed);
+    if (!gives_work || !self)
+        return;
+    atomic_store_explicit(&self->work_ns, now_ns, memory_order_relaxed);
+    if (!self->is_helper && callers.launcher != self->thread && atomic_exchange(&callers.launcher, self->thread))
+        callers.shared_until_ns = clock_monotonic_ns() + HABIT_NS;
 }
 
 bool callers_on_exit(uint64_t now_ns) {
@@ -94,6 +107,10 @@ void callers_begin_timing(uint64_t now_ns) {
 
 void callers_forget_calls(void) {
     callers.life++;
+}
+
+bool callers_am_only_launcher(uint64_t now_ns) {
+    return self && callers.launcher == self->thread && now_ns >= callers.shared_until_ns;
 }
 
 uint64_t callers_last_other_work_ns(void) {

@@ -34,6 +34,7 @@ struct work {
     uint64_t start_ns, end_ns, graph_node, size_bytes;
     uint32_t stream, correlation;
     bool is_conditional; /* CUPTI gives the work inside a conditional node a node, but no graph */
+    bool is_from_device; /* as are the rounds of a loop, where CUPTI sees them all; no call belongs to it */
 };
 
 struct waiting_contexts {
@@ -75,7 +76,7 @@ static const char *copy_name(uint8_t kind) {
     .shape.device = (record)->deviceId, .shape.context = (record)->contextId, .start_ns = (record)->start,             \
     .end_ns = (record)->end, .graph_node = (record)->graphNodeId, .stream = (record)->streamId,                        \
     .correlation = calls_number((record)->correlationId),                                                              \
-    .is_conditional = (record)->graphNodeId && !(record)->graphId
+    .is_conditional = (record)->graphNodeId && !(record)->graphId, .is_from_device = !(record)->correlationId
 
 static struct work read_kernel(const kernel_record *kernel) {
     const struct function_facts function = functions_find(kernel);
@@ -119,7 +120,11 @@ static void save_batch(void) {
 
 /* False for a launch outside the windows, which has a record but no call. */
 static bool find_call(const struct work *work, struct call *call) {
-    if (!calls_find(work->correlation, call)) {
+    if (work->is_from_device) {
+        *call = (struct call){.window = capture_window_at(work->start_ns)};
+        if (capture_has_windows() && !call->window)
+            return false;
+    } else if (!calls_find(work->correlation, call)) {
         const bool is_forgotten = work->start_ns < calls_remembered_since_ns();
         launches.forgotten_call_count += is_forgotten;
         *call = (struct call){.window = capture_window()};

@@ -137,9 +137,11 @@ static void grow_patience(void) {
 }
 
 /* Gives what stands in the way, or NULL. Other threads cannot be held back meanwhile, because they would wait inside
- * CUPTI. So a program in which several threads launch without a pause is not left until they make one. */
+ * CUPTI. So a program in which several threads launch is not left until only one does. */
 static const char *find_obstacle(void) {
     const uint64_t start_ns = clock_monotonic_ns();
+    if (!callers_am_only_launcher(start_ns))
+        return "several of its threads launch, and a shutdown could crash one of them";
     if (callers_last_other_work_ns() + RIVALRY_NS > start_ns) {
         parting.next_try_ns = start_ns + RIVALRY_NS / 2;
         return BUSY_THREADS;

@@ -15,6 +15,10 @@ enum condition {
     CONDITION_VISIT = 1 << 2
 };
 
+enum {
+    KEPT_WINDOWS = 64
+};
+
 static struct gate {
     /* Constant once capture_start has set them: */
     struct journal *journal;
@@ -31,7 +35,8 @@ static struct gate {
     _Atomic bool is_open, is_abandoned;
     _Atomic uint32_t window;
     _Atomic uint64_t clock_change_ns;
-    struct problem refusal; /* why the back end could not open a window */
+    _Atomic uint64_t opened_ns[KEPT_WINDOWS], closed_ns[KEPT_WINDOWS]; /* by number, in a ring */
+    struct problem refusal;                                            /* why the back end could not open a window */
 } gate = {.lock = PTHREAD_MUTEX_INITIALIZER, .visit_ended = PTHREAD_COND_INITIALIZER};
 
 __attribute__((hot)) bool capture_is_open(void) {
@@ -45,6 +50,13 @@ __attribute__((hot)) bool capture_has_windows(void) {
 
 __attribute__((hot)) uint32_t capture_window(void) {
     return atomic_load_explicit(&gate.window, memory_order_relaxed);
+}
+
+uint32_t capture_window_at(uint64_t time_ns) {
+    for (uint32_t last = gate.window, window = last; window && last - window < KEPT_WINDOWS; window--)
+        if (time_ns >= gate.opened_ns[window % KEPT_WINDOWS])
+            return time_ns < gate.closed_ns[window % KEPT_WINDOWS] ? window : 0;
+    return 0;
 }
 
 uint64_t capture_shut_until_ns(void) {
@@ -69,7 +81,9 @@ static void open_window(void) {
         return;
     }
     /* The row comes first, so that no launch of the window is older than the window. */
-    JOURNAL_ADD(gate.journal, window, .time_ns = clock_recording_ns(), .id = ++gate.window);
+    const uint32_t place = (gate.window + 1) % KEPT_WINDOWS;
+    gate.closed_ns[place] = UINT64_MAX;
+    JOURNAL_ADD(gate.journal, window, .time_ns = gate.opened_ns[place] = clock_recording_ns(), .id = ++gate.window);
     origin_set_recording(true);
     gate.is_open = true;
 }
@@ -81,7 +95,7 @@ static void close_window(void) {
     if (gate.backend->closed)
         gate.backend->closed();
     origin_set_recording(false);
-    JOURNAL_ADD(gate.journal, window, .time_ns = clock_recording_ns());
+    JOURNAL_ADD(gate.journal, window, .time_ns = gate.closed_ns[gate.window % KEPT_WINDOWS] = clock_recording_ns());
 }
 
 /* It needs the lock. */

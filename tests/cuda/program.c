@@ -170,6 +170,10 @@ static void launch_graph(struct step *step) {
     check(gpu_launch_graph(step->action->call, executable) == CUDA_SUCCESS, "a graph's launch");
 }
 
+static void name_thread(struct step *step) {
+    pthread_setname_np(pthread_self(), step->text);
+}
+
 static void push_range(struct step *step) {
     nvtxRangePushA(step->text);
 }
@@ -331,7 +335,7 @@ static const struct action actions[] = {
     OTHER("until-file", TAKES_TEXT | TAKES_BLOCK, repeat_until_file),
     {"linked-start", NEEDS_CUDA, CALL(cuProfilerStart), call_profiler},
     {"linked-stop", NEEDS_CUDA, CALL(cuProfilerStop), call_profiler},
-    OTHER("take-records", 0, take_records)};
+    OTHER("take-records", 0, take_records),            OTHER("name", TAKES_TEXT, name_thread)};
 /* clang-format on */
 
 static void read_text(struct step *step, char *text) {

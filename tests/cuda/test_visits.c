@@ -195,10 +195,19 @@ TEST(a_program_runs_bare_between_capture_ranges) {
 
 TEST(cupti_leaves_only_when_no_other_thread_is_in_its_code) {
     const struct result result =
-        whole(run("SIM_LINGER_MS=600 " TRACE "--duration 0.2 gpu context 0 threads 1 { sleep-ms 100 memset } "
+        whole(run("SIM_LINGER_MS=600 " TRACE "--duration 0.2 gpu context 0 threads 1 { sleep-ms 100 sync } "
                   "until bare " OUTSIDE "join"));
     assert_null(strstr(result.err, "rule was broken"));
     assert_contains(result.out, "ran ");
+}
+
+/* The other thread is asleep nearly always, but could wake during the shutdown. */
+TEST(cupti_stays_while_threads_take_turns_at_launching_unless_one_is_autograds) {
+    const char *block = "run first sync sleep-ms 1", *helper = "until-file stop { sleep-ms 50 run second } }";
+    g_autofree char *independent = g_strconcat("threads 1 { ", helper, NULL);
+    g_autofree char *autograds = g_strconcat("threads 1 { name pt_autograd_0 ", helper, NULL);
+    assert_contains(visit("kerntap standby", independent, block, VISIT).err, "several of its threads launch");
+    assert_contains(visit("kerntap standby", autograds, block, VISIT).out, "bare\n");
 }
 
 /* The simulation aborts if CUPTI is shut down in any of these. */

@@ -46,7 +46,7 @@ def visit(job, name, chance):
 
 
 def must_stay(kind, cupti):
-    return kind in ("threads", "persistent") or (kind == "conditional" and ".so.12" in cupti)
+    return kind in ("threads", "waking", "persistent") or (kind == "conditional" and ".so.12" in cupti)
 
 
 def soak(name, kind, cupti, is_on_standby):

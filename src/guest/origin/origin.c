@@ -18,12 +18,16 @@ static pthread_key_t leave_key;
 static bool has_leave_key;
 static _Atomic bool wants_stacks;
 
+bool origin_names_autograd(const char *thread_name) {
+    return strncmp(thread_name, "pt_autograd", strlen("pt_autograd")) == 0;
+}
+
 static void identify(struct origin_thread *thread) {
     char name[17] = "";
     prctl(PR_GET_NAME, name);
     thread->id = gettid();
     thread->is_independent = thread->id == (uint32_t)getpid();
-    thread->is_autograd = !thread->is_independent && strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0;
+    thread->is_autograd = !thread->is_independent && origin_names_autograd(name);
     thread->launch_count = 0;
     paths_label_thread(thread->id, name, false);
 }

@@ -39,3 +39,6 @@ int origin_pop(const char *domain);
 uint64_t origin_start(const char *domain, const char *name);
 void origin_end(uint64_t id);
 void origin_name_thread(uint64_t thread, const char *name);
+
+/* Whether a thread of this name runs PyTorch's backward passes, for other threads that wait meanwhile. */
+bool origin_names_autograd(const char *thread_name);
