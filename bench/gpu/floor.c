@@ -7,7 +7,6 @@
 #include <err.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,8 +17,6 @@ enum {
 };
 
 static atomic_size_t record_count;
-static pthread_t flusher;
-static atomic_bool is_stopped;
 
 static void require_success(CUptiResult result, const char *call) {
     if (result != CUPTI_SUCCESS)
@@ -46,14 +43,13 @@ static void take_buffer(__attribute__((unused)) CUcontext context, __attribute__
 
 /* Takes the finished buffers back, as any profiler must if its memory is to stay bounded. */
 static void *keep_flushing(void *unused) {
-    for (; !is_stopped; cuptiActivityFlushAll(0))
+    for (;; cuptiActivityFlushAll(0))
         usleep(FLUSH_PERIOD_US);
     return unused;
 }
 
 static void print_count(void) {
-    if (!is_stopped)
-        cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     fprintf(stderr, "floor: %zu records\n", (size_t)record_count);
 }
 
@@ -66,7 +62,7 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
     REQUIRE(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     REQUIRE(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY));
     REQUIRE(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET));
-    is_stopped = false;
+    pthread_t flusher;
     if (pthread_create(&flusher, NULL, keep_flushing, NULL) != 0)
         errx(EXIT_FAILURE, "floor: cannot start a thread");
     atexit(print_count);
@@ -85,16 +81,5 @@ __attribute__((visibility("default"))) int floor_listen(void) {
     REQUIRE(cuptiSubscribe(&subscriber, ignore, NULL));
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         REQUIRE(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, calls[i]));
-    return 0;
-}
-
-/* For a program that loads the floor itself, and calls this when the GPU is idle. It can then start the floor again. */
-__attribute__((visibility("default"))) int floor_stop(void) {
-    is_stopped = true;
-    pthread_join(flusher, NULL);
-    REQUIRE(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
-    if (!atomic_exchange(&record_count, 0))
-        errx(EXIT_FAILURE, "floor: it recorded nothing");
-    REQUIRE(cuptiFinalize());
     return 0;
 }

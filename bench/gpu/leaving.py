@@ -10,9 +10,9 @@ import sqlite3
 import statistics
 import subprocess
 import time
-from typing import Iterator
+from pathlib import Path
 
-from turns import Batch, Worker, interleave, ratio, ratio_with_interval, started
+from turns import Batch, Worker, check_floor, interleave, ratio, ratio_with_interval, started
 
 Span = tuple[float, float]
 BATCH_SECONDS = 0.02  # short enough for a stall to show
@@ -41,12 +41,6 @@ def visit(worker: Worker, seconds: float) -> Span:
         subprocess.run(["kerntap", "record", "-f", "-o", recording, "--duration", str(seconds), "-p",
                         str(worker.process.pid)], stderr=log, check=True, timeout=60)
     return windows_of(recording)[0]
-
-
-def pause(seconds: float) -> Span:
-    start = time.time()
-    time.sleep(seconds)
-    return start, time.time()
 
 
 def stalls(workload: str) -> None:
@@ -91,30 +85,25 @@ def duty(workload: str) -> None:
           f"{sum(any(touches(batch, [window]) for batch in traced) for window in windows)} windows")
 
 
-@contextlib.contextmanager
-def floor_running(worker: Worker, listens: bool) -> Iterator[None]:
-    worker.tell(f"floor {shutil.which('libfloor.so')}")
-    if listens:
-        worker.tell("listen")
-    yield
-    worker.tell("floor")
-
-
 def launch_path() -> None:
-    """One process runs bare, under the floor without and with empty callbacks, and under a visit, in turns. Medians
-    leave out the edges, and the steps in which operators are learnt."""
-    times: dict[str, list[float]] = {"bare": [], "floor": [], "kerntap": [], "callbacks": []}
-    with started("launch-bound", {"turns": "kerntap standby"}) as workers:
-        worker = workers["turns"]
-        steps = interleave([worker], 0, BATCH_SECONDS)
-        for turn in range(24):
-            for tool in list(times)[::-1 if turn % 2 else 1]:
-                has_floor = tool in ("floor", "callbacks")
-                with floor_running(worker, tool == "callbacks") if has_floor else contextlib.nullcontext():
-                    with worker.running(steps) as batches:
-                        window = visit(worker, 0.6) if tool == "kerntap" else pause(0.4)
-                times[tool].append(statistics.median(batch.seconds / batch.steps for batch in batches
-                                                     if window[0] < batch.end < window[1]))
-    for tool, base in (("floor", "bare"), ("kerntap", "bare"), ("callbacks", "floor"), ("kerntap", "floor"),
-                       ("kerntap", "callbacks")):
-        print(f"launch-bound in one process, {tool} over {base}: {ratio_with_interval(times[tool], times[base])}")
+    """Hosts change their speed from one second to the next, and processes differ. So each tool has three processes, and
+    all take turns of two steps on the same two processors."""
+    arms = {"floor": "", "callbacks": "", "kerntap": "kerntap record -f -o {}.ktap --counters off"}
+    processors = ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))
+    with started("launch-bound", {f"{arm} {copy}": arms[arm] for copy in range(3) for arm in arms}) as workers:
+        interleave(list(workers.values()), 0, BATCH_SECONDS)
+        for tool, worker in workers.items():
+            worker.tell(f"pin {processors}")
+            if not tool.startswith("kerntap"):
+                worker.tell(f"floor {shutil.which('libfloor.so')}")
+            if tool.startswith("callbacks"):
+                worker.tell("listen")
+        interleave(list(workers.values()), 40, 0.06)
+        times = {arm: [sum(turn) for turn in zip(*(workers[f"{arm} {copy}"].step_seconds for copy in range(3)))]
+                 for arm in arms}
+        for arm, base in ("callbacks", "floor"), ("kerntap", "floor"), ("kerntap", "callbacks"):
+            print(f"launch-bound, {arm} over {base}: {ratio_with_interval(times[arm], times[base])}")
+        print("  ms a step:", *(f"{tool} {statistics.median(worker.step_seconds) * 1e3:.2f};"
+                                for tool, worker in workers.items()), flush=True)
+        workers["floor 0"].end()
+    check_floor(Path(f"{workers['floor 0'].name}.log").read_text())

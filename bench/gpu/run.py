@@ -20,7 +20,7 @@ from typing import Callable
 
 import leaving
 from accuracy import compare, describe, report
-from turns import interleave, ratio, started
+from turns import check_floor, interleave, ratio, started
 
 RECORD = "kerntap record -f -o {}.ktap"
 NSYS = "nsys profile -t cuda,nvtx -s none --cpuctxsw none -f true -o {}"
@@ -38,12 +38,6 @@ def floor() -> str:
     if not library:
         raise RuntimeError("libfloor.so is not on PATH; scripts/gpu-programs builds it")
     return f"env CUDA_INJECTION64_PATH={shlex.quote(os.path.abspath(library))}"
-
-
-def check_floor(output: str) -> None:
-    """The driver ignores a library that it cannot load, and the floor would then seem to cost nothing."""
-    if not re.search(r"floor: [1-9]\d* records", output):
-        raise RuntimeError(f"the floor recorded nothing: {output[-500:]}")
 
 
 def size_bytes(pattern: str) -> int:

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -98,6 +99,12 @@ def interleave(workers: list[Worker], rounds: int, turn_seconds: float) -> int:
         for index in range(len(workers)):
             workers[(first + index) % len(workers)].take_turn(steps)
     return steps
+
+
+def check_floor(output: str) -> None:
+    """The driver ignores a library that it cannot load, and the floor would then seem to cost nothing."""
+    if not re.search(r"floor: [1-9]\d* records", output):
+        raise RuntimeError(f"the floor recorded nothing: {output[-500:]}")
 
 
 def ratio(times: list[float], base_times: list[float]) -> str:

@@ -4,7 +4,7 @@ usage: worker.py WORKLOAD SOCKET TOOL
 It imports its libraries and connects. The first line that it gets makes it warm up. Each later line is a number of
 steps, and is answered with the seconds that they took and the process's peak memory. Other lines are "run N", which
 runs batches of N steps until the next line and answers that with their times; "floor PATH", which starts floor.c;
-"listen", which adds its callbacks; and "floor", which stops it.
+"listen", which adds its callbacks; and "pin 2,3", which keeps the launching threads on those processors.
 """
 import contextlib
 import ctypes
@@ -173,8 +173,13 @@ def obey(word: str, detail: str = "") -> str:
     if word == "run":
         return run_until_told(int(detail))
     if word == "floor":
-        floor = ctypes.CDLL(detail) if detail else floor
-        return str(floor.InitializeInjection() if detail else floor.floor_stop())
+        floor = ctypes.CDLL(detail)
+        return str(floor.InitializeInjection())
+    if word == "pin":
+        for thread in Path("/proc/self/task").iterdir():
+            if int(thread.name) == os.getpid() or (thread / "comm").read_text().startswith("pt_autograd"):
+                os.sched_setaffinity(int(thread.name), map(int, detail.split(",")))
+        return ""
     if word == "listen":
         return str(floor.floor_listen())
     run_steps(workload, 1)

@@ -170,7 +170,7 @@ static bool read_window(struct top_program *program, const char *path, GError **
         findings->step_count = steps->steady_count;
         findings->step_ns = steps->median_ns;
         findings->busy_share = steps->busy_share;
-        findings->bound = steps_name_bound(steps);
+        findings->bound = step_part_name(steps->anatomy.bound);
         findings->verdict = steps_describe_bound(steps);
     }
     find_rows(findings, session);

@@ -25,5 +25,5 @@ enum loss_kind loss_kind_of(const struct loss_row *loss) {
 
 bool loss_is_of_launches(const struct loss_row *loss) {
     const enum loss_kind kind = loss_kind_of(loss);
-    return kind == LOSS_LAUNCHES || kind == LOSS_KERNEL_SYMBOLS || kind == LOSS_LOOP_ROUNDS;
+    return kind == LOSS_LAUNCHES || kind == LOSS_KERNEL_SYMBOLS;
 }

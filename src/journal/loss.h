@@ -25,8 +25,7 @@
     X(17, ENGINE_TRACES, "thread traces of one shader engine") \
     X(18, CPU_SAMPLES, "CPU samples") \
     X(19, OTHER_RECORDS, "records") \
-    X(26, COLLECTIVES, "calls of NCCL") \
-    X(27, LOOP_ROUNDS, "launches in loops of graphs")
+    X(26, COLLECTIVES, "calls of NCCL")
 /* clang-format on */
 
 #define LOSS_ENUMERATOR(number, kind, what) LOSS_##kind = (number),

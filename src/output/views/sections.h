@@ -39,8 +39,6 @@ GArray *steps_list_shares(const struct steps *steps);
 /* A part's name for people, without what the CPU did in it. */
 const char *step_part_text(enum step_part part);
 const char *steps_describe_bound(const struct steps *steps);
-/* The same as one word, for JSON. */
-const char *steps_name_bound(const struct steps *steps);
 /* Says which part of the run the rows cover. */
 void steps_print_scope(const struct report *report, FILE *stream);
 /* These three need steps. */

@@ -34,7 +34,7 @@ static void add_functions(json_object *parent, const char *key, const GArray *fu
 
 static void add_anatomy(json_object *object, const struct steps *steps) {
     const struct step_anatomy *anatomy = &steps->anatomy;
-    json_add_text(object, "bound", steps_name_bound(steps));
+    json_add_text(object, "bound", step_part_name(anatomy->bound));
     json_add_text(object, "verdict", steps_describe_bound(steps));
     json_object *parts = json_add_array(object, "parts");
     for (enum step_part part = 0; part < STEP_PARTS; part++) {

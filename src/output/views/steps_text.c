@@ -195,14 +195,6 @@ void steps_print_scope(const struct report *report, FILE *stream) {
         terminal_paragraph(stream, "", text);
 }
 
-static bool is_bound_known(const struct step_anatomy *anatomy) {
-    return !anatomy->has_unseen_rounds || anatomy->bound == PART_KERNELS;
-}
-
-const char *steps_name_bound(const struct steps *steps) {
-    return is_bound_known(&steps->anatomy) ? step_part_name(steps->anatomy.bound) : "unknown";
-}
-
 const char *steps_describe_bound(const struct steps *steps) {
     static const char *const verdicts[STEP_PARTS] = {
         [PART_KERNELS] = "A step is bound by its kernels.",
@@ -213,8 +205,6 @@ const char *steps_describe_bound(const struct steps *steps) {
         [PART_SYNCHRONISATION] = "A step is bound by synchronisation: the CPU and the GPU take turns.",
         [PART_CPU] = "A step is bound by work on the CPU."};
     const struct step_anatomy *anatomy = &steps->anatomy;
-    if (!is_bound_known(anatomy))
-        return "What bounds a step is not known: the rounds of a graph's loop that were lost count as waiting.";
     if (anatomy->bound == PART_KERNELS &&
         anatomy->parts[PART_HELD].typical_ns > anatomy->parts[PART_KERNELS].typical_ns)
         return "A step is bound by waiting: its kernels are queued behind another GPU, process or host function.";

@@ -91,7 +91,6 @@ static bool borrow_buffer(void) {
                              .contextId = work->context->id,                                                           \
                              .streamId = work->stream,                                                                 \
                              .correlationId = work->correlation,                                                       \
-                             .graphId = work->is_conditional ? 0 : work->graph_node >> 32,                             \
                              .graphNodeId = work->graph_node,                                                          \
                              __VA_ARGS__};                                                                             \
         memcpy(at + sizeof filled.kind, (const char *)&filled + sizeof filled.kind,                                    \

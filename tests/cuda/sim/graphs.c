@@ -63,15 +63,11 @@ CUresult gpu_end_capture(void) {
 
 /* An executable has its child graphs' nodes in their place. */
 static void clone_nodes(CUgraph to, CUgraph from, bool flattens) {
-    for (CUgraphNode node = from->nodes; node < from->nodes + from->node_count; node++) {
-        const size_t first = to->node_count;
+    for (CUgraphNode node = from->nodes; node < from->nodes + from->node_count; node++)
         if (node->child && flattens)
             clone_nodes(to, node->child, true);
         else
             add_node(to, *node, node);
-        for (size_t i = first; i < to->node_count; i++)
-            to->nodes[i].work.is_conditional |= node->type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
-    }
 }
 
 CUgraph gpu_clone_graph(CUgraph graph) {

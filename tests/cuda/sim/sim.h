@@ -46,7 +46,6 @@ struct work {
     CUfunction kernel;
     uint32_t correlation, stream;
     uint64_t graph_node;
-    bool is_conditional;
     CUgraphExec executable;
     struct run run;
 };
