@@ -152,19 +152,24 @@ static void ask_all(struct visit *visit, const char *options) {
         serve_while(visit, VISIT_STARTING, VISIT_STARTING, START_PATIENCE_NS);
 }
 
+static const char *describe_silence(const struct visit *visit, enum visit_stage stage) {
+    if (stage < VISIT_ASKED)
+        return "it has ended";
+    if (visit->was_interrupted)
+        return "it had not begun when kerntap was interrupted";
+    return stage == VISIT_ASKED ? "it does not answer. It may be stopped"
+                                : "CUPTI does not start, probably because a kernel does not end. The program's "
+                                  "launches wait until it does";
+}
+
 static void note_misses(struct visit *visit) {
     POINTERS_FOREACH(visit->links, struct visit_link, link) {
         const enum visit_stage stage = link->was_asked ? visit_link_stage(link) : VISIT_ASKED;
         if (stage == VISIT_RECORDING)
             continue;
         g_autofree char *remark = visit_link_remark(link);
-        g_ptr_array_add(visit->misses,
-                        g_strdup_printf("cannot record %s: %s", link->name,
-                                        stage == VISIT_REFUSED ? remark
-                                        : stage < VISIT_ASKED  ? "it has ended"
-                                        : visit->was_interrupted
-                                            ? "it had not begun when kerntap was interrupted"
-                                            : "it does not answer. It may be stopped, or stuck in the driver"));
+        const char *cause = stage == VISIT_REFUSED ? remark : describe_silence(visit, stage);
+        g_ptr_array_add(visit->misses, g_strdup_printf("cannot record %s: %s", link->name, cause));
         link->mailbox->wants_end = true;
     }
 }

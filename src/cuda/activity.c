@@ -43,6 +43,8 @@ struct record_buffer {
     /* The guest's thread's own: */
     unsigned age;                    /* in flushes, not counting hurried ones */
     size_t read_bytes, steady_bytes; /* what has been collected, and what had finished at the last look */
+    size_t marked_bytes;             /* how far it was filled at `marked_ns` */
+    uint64_t marked_ns, settled_ns;  /* all that was in it at `settled_ns` has been collected; both are 0 at first */
 };
 
 static struct {
@@ -144,6 +146,7 @@ static void free_buffer(struct record_buffer *buffer, bool keeps_pages, size_t u
         memset(buffer->data, 0, used_bytes);
     buffer->age = 0;
     buffer->read_bytes = buffer->steady_bytes = 0;
+    buffer->marked_ns = buffer->settled_ns = 0;
     buffer->state = BUFFER_FREE;
 }
 
@@ -175,24 +178,39 @@ static size_t record_size(CUpti_ActivityKind kind) {
     return sizes[kind];
 }
 
+/* While the GPU is never idle, a buffer always has an unfinished record, and CUPTI may keep it until it is full. */
+static void mark_progress(struct record_buffer *buffer, size_t filled_bytes, uint64_t now_ns) {
+    if (buffer->marked_ns && buffer->read_bytes < buffer->marked_bytes)
+        return;
+    buffer->settled_ns = buffer->marked_ns;
+    buffer->marked_ns = now_ns;
+    buffer->marked_bytes = filled_bytes;
+}
+
 /* CUPTI fills a record in when the kernel is launched, and marks its kind until it has added the times. No header says
  * so; should a release differ, the walk ends early and records wait for their buffer. A finished record is taken at the
  * second look, when no thread can still be writing it. */
-static void look_inside(struct record_buffer *buffer) {
+static void look_inside(struct record_buffer *buffer, uint64_t now_ns) {
     if (buffer->steady_bytes > buffer->read_bytes)
         read_records(buffer, buffer->steady_bytes);
-    for (size_t at = buffer->read_bytes, size; at < BUFFER_BYTES; at += size) {
+    size_t at = buffer->read_bytes;
+    bool has_strange_record = false;
+    for (size_t size; at < BUFFER_BYTES; at += size) {
         const CUpti_Activity *record = (const void *)(buffer->data + at);
         const uint32_t marked_kind =
             __atomic_load_n((const uint32_t *)(const void *)(buffer->data + at), __ATOMIC_ACQUIRE);
         const CUpti_ActivityKind kind = marked_kind & ~UNFINISHED_MARK;
-        if (!(size = record_size(kind)) || at + size > BUFFER_BYTES)
+        if (!(size = record_size(kind)) || at + size > BUFFER_BYTES) {
+            has_strange_record = marked_kind;
             break;
+        }
         if (marked_kind & UNFINISHED_MARK)
             launches_add_unfinished(record, kind);
         else if (buffer->steady_bytes == at)
             buffer->steady_bytes += size;
     }
+    if (!has_strange_record)
+        mark_progress(buffer, at, now_ns);
 }
 
 static int compare_ages(const void *left, const void *right) {
@@ -211,15 +229,16 @@ static void look_at_lent(uint64_t flush_start_ns) {
         if (state < BUFFER_LENT)
             continue;
         activity.lent_count++;
-        if (buffer->lent_ns < settled_ns && buffer->age < HUNG_FLUSHES)
-            settled_ns = buffer->lent_ns;
+        const uint64_t own_ns = buffer->settled_ns ?: buffer->lent_ns;
+        if (own_ns < settled_ns && buffer->age < HUNG_FLUSHES)
+            settled_ns = own_ns;
         if ((buffer->age += !activity.is_hurried) >= OVERDUE_FLUSHES && state == BUFFER_LENT)
             overdue[overdue_count++] = buffer;
     }
     activity.settled_ns = settled_ns;
     qsort(overdue, overdue_count, sizeof *overdue, compare_ages);
     for (size_t i = 0; i < overdue_count; i++)
-        look_inside(overdue[i]);
+        look_inside(overdue[i], flush_start_ns);
     launches_report_unfinished();
 }
 

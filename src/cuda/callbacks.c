@@ -212,9 +212,6 @@ __attribute__((cold)) static void on_resource(CUpti_CallbackId event, const CUpt
         break;
     default:
         is_captured |= event == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
-        if (event == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED &&
-            ((const CUpti_GraphData *)data->resourceDescriptor)->nodeType == CU_GRAPH_NODE_TYPE_CONDITIONAL)
-            parting_on_conditional_graph();
         graphs_on_resource(event, data->resourceDescriptor);
     }
 }

@@ -5,7 +5,6 @@
 #include "cuda/devices.h"
 #include "cuda/functions.h"
 #include "cuda/graphs.h"
-#include "cuda/parting.h"
 #include "cuda/sampler_link.h"
 #include "cuda/shapes.h"
 #include "guest/capture.h"
@@ -33,7 +32,6 @@ struct work {
     struct shape_row shape;
     uint64_t start_ns, end_ns, graph_node, size_bytes;
     uint32_t stream, correlation;
-    bool is_conditional; /* CUPTI gives the work inside a conditional node a node, but no graph */
     bool is_from_device; /* as are the rounds of a loop, where CUPTI sees them all; no call belongs to it */
 };
 
@@ -52,7 +50,6 @@ static struct {
     uint64_t last_start_ns;
     uint64_t plain_kernel_count, dropped_count, unreported_drops, unsaved_count, forgotten_call_count;
     struct waiting_contexts waiting, reported;
-    bool has_met_conditional;
 } launches;
 
 void launches_start(struct journal *journal) {
@@ -75,8 +72,7 @@ static const char *copy_name(uint8_t kind) {
 #define COMMON_MEMBERS(record)                                                                                         \
     .shape.device = (record)->deviceId, .shape.context = (record)->contextId, .start_ns = (record)->start,             \
     .end_ns = (record)->end, .graph_node = (record)->graphNodeId, .stream = (record)->streamId,                        \
-    .correlation = calls_number((record)->correlationId),                                                              \
-    .is_conditional = (record)->graphNodeId && !(record)->graphId, .is_from_device = !(record)->correlationId
+    .correlation = calls_number((record)->correlationId), .is_from_device = !(record)->correlationId
 
 static struct work read_kernel(const kernel_record *kernel) {
     const struct function_facts function = functions_find(kernel);
@@ -156,12 +152,9 @@ void launches_add(const CUpti_Activity *record) {
     if (!launches_take_kind(record->kind))
         return;
     const struct work work = read_record(record, record->kind);
-    if (work.is_conditional)
-        parting_on_conditional_graph();
     struct call call;
     if (!find_call(&work, &call) || (call.is_measured && is_profilers_own(&work)))
         return;
-    launches.has_met_conditional |= work.is_conditional;
     devices_add(work.shape.device, false);
     const bool is_serialised = call.is_measured || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
     const bool is_timed = work.start_ns && work.end_ns >= work.start_ns;
@@ -214,10 +207,6 @@ void launches_collect(uint64_t expected_kernels) {
     report_loss(&launches.unsaved_count, LOSS_LAUNCHES, "out of memory");
     report_loss(&launches.forgotten_call_count, LOSS_LAUNCH_ORIGINS,
                 "their records came more than 262,144 launches late");
-    if (launches.has_met_conditional)
-        journal_loss(launches.journal, LOSS_LOOP_ROUNDS, 0,
-                     "a graph has a conditional node, and where that is a loop, CUPTI records only one round");
-    launches.has_met_conditional = false;
 }
 
 /* CUPTI finishes a context's records in order, so nothing is known of those behind the first unfinished one. */

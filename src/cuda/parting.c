@@ -29,12 +29,14 @@
 enum {
     /* After a whole series of tries has failed, the next comes after this many times the longest wait. */
     REST_FACTOR = 200,
-    FIRST_VERSION_OF_CUDA_13 = 130000
+    /* Starting CUPTI holds all launches until the running kernels have ended, so a kernel that waits for a later launch
+     * would hang the program. Programs start such a kernel while they set up, which is taken to last this long. */
+    SET_UP_LAUNCHES = 1000
 };
 
 static struct {
     pthread_mutex_t lock;
-    _Atomic bool is_asked, has_succeeded;
+    _Atomic bool is_asked, comes_back, has_succeeded;
     _Atomic(const char *) prohibition, obstacle;
 
     _Atomic unsigned capture_count; /* of graphs, among those whose beginning we saw */
@@ -44,6 +46,7 @@ static struct {
 } parting = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local bool is_trying;
+static _Thread_local uint64_t launch_count;
 
 bool parting_lock(void) {
     const struct timespec deadline = clock_timespec(clock_recording_ns() + LOCK_PATIENCE_NS);
@@ -54,7 +57,8 @@ void parting_unlock(void) {
     pthread_mutex_unlock(&parting.lock);
 }
 
-void parting_ask(void) {
+void parting_ask(bool comes_back) {
+    parting.comes_back = comes_back;
     callers_begin_timing(clock_monotonic_ns());
     parting.pause_ns = FIRST_PAUSE_NS;
     parting.next_try_ns = 0;
@@ -179,6 +183,10 @@ static void try_to_part(const CUpti_CallbackData *data) {
         parting.obstacle = "the program is capturing a graph";
         return;
     }
+    if (parting.comes_back && launch_count < SET_UP_LAUNCHES) {
+        parting.obstacle = "the program may still be setting up";
+        return;
+    }
     if (clock_monotonic_ns() < parting.next_try_ns || pthread_mutex_trylock(&parting.lock) != 0)
         return;
     is_trying = true;
@@ -191,13 +199,6 @@ static void try_to_part(const CUpti_CallbackData *data) {
     }
     is_trying = false;
     parting_unlock();
-}
-
-/* Twice, a job with a conditional graph ended in a launch failure between a shutdown of CUPTI 12.8 and the end of its
- * next start. docs/benchmarks.md has the counts. */
-void parting_on_conditional_graph(void) {
-    if (nv.cupti_version < FIRST_VERSION_OF_CUDA_13)
-        parting_forbid("restarting a CUPTI before 13.0 can crash a program that has conditional graphs");
 }
 
 /* Waiting for the GPU would spoil a capture. */
@@ -222,8 +223,10 @@ void parting_on_call(enum call_role role, const CUpti_CallbackData *data, bool i
         return;
     const uint64_t now_ns = is_asked ? clock_monotonic_ns() : 0;
     const bool is_launch = role == CALL_KERNEL || role == CALL_GRAPH;
-    if (!is_exit && is_launch)
+    if (!is_exit && is_launch) {
+        launch_count++;
         contexts_on_launch(data->context);
+    }
     if (!is_exit)
         callers_on_enter(is_launch || role == CALL_COPY, now_ns);
     else if (callers_on_exit(now_ns) && is_asked && is_launch)

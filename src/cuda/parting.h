@@ -15,8 +15,9 @@ void parting_unlock(void);
 
 /* These need the lock. */
 
-/* All records that matter must have been read, and every call of the driver must reach parting_on_call. */
-void parting_ask(void);
+/* All records that matter must have been read, and every call of the driver must reach parting_on_call.
+ * `comes_back` says that CUPTI will be started again without anyone asking for it. */
+void parting_ask(bool comes_back);
 void parting_cancel(void);
 /* True once after each shutdown. */
 bool parting_take_result(void);
@@ -30,7 +31,5 @@ bool parting_is_forbidden(void);
 /* Why it has not happened yet, or never will. */
 const char *parting_obstacle(void);
 
-/* The program makes or runs a graph with a conditional node. */
-void parting_on_conditional_graph(void);
 /* For the start and the end of every call of the driver. `is_captured` says that the call has made a graph's node. */
 void parting_on_call(enum call_role role, const CUpti_CallbackData *data, bool is_captured);

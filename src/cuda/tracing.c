@@ -11,6 +11,7 @@
 #include "cuda/rivals.h"
 #include "cuda/switching.h"
 #include "guest/guest.h"
+#include "guest/options.h"
 
 #include <stdatomic.h>
 
@@ -69,6 +70,8 @@ static bool enter(bool traces, struct problem *problem) {
         return PROBLEM(problem, "CUPTI does not answer");
     notice_shutdown();
     parting_cancel();
+    if (guest_options()->wants_stay)
+        parting_forbid("--stay asked for that");
     const bool was_running = tracing.is_running;
     const bool has_entered = (was_running || start_cupti(!traces, problem)) &&
                              (!traces || (callbacks_enable_launches(problem) && switching_on(problem)));
@@ -128,7 +131,7 @@ bool tracing_begin_turn(void) {
 static void ask_to_leave(void) {
     struct problem problem;
     if (callbacks_enable_all(&problem))
-        parting_ask();
+        parting_ask(capture_shut_until_ns() != UINT64_MAX);
     else
         parting_forbid("CUPTI would not report all calls of the driver");
 }

@@ -142,22 +142,16 @@ TEST(an_old_cupti_stays_and_says_so) {
     assert_contains(result.err, "before 12.6 cannot be shut down");
 }
 
-TEST(a_conditional_graph_keeps_only_cupti_12_in) {
-    const char *old = "KERNTAP_CUPTI=$SIM/12.8 kerntap standby", *making = "capture { run node } condition instantiate";
-    const char *reason = "can crash a program that has conditional graphs", *running = "graph sync sleep-ms 1";
-    assert_contains(visit(old, "", "capture { run node } condition run first sleep-ms 1", VISIT).err, reason);
-    assert_contains(visit(old, making, running, VISIT).err, reason);
-    assert_contains(visit("kerntap standby", making, running, VISIT).out, "bare\n");
-    assert_contains(whole(visit(old, "capture { run node } nest instantiate", running, VISIT)).out, "bare\n");
+/* Each kernel is still running when the next is launched. */
+TEST(a_visit_is_whole_though_cupti_never_gives_its_buffer_back) {
+    whole(visit("KERNTAP_CUPTI=$SIM/12.8 kerntap standby", "", "run first:1:22000 sleep-ms 20", VISIT));
 }
 
-/* The rounds that are missing would pass for time in which the GPU waits. */
-TEST(a_conditional_graph_is_a_loss_in_every_visit_and_gets_no_verdict_on_its_gaps) {
-    const struct result result = visit("kerntap standby", "capture { run node } condition instantiate",
-                                       "graph sync sleep-ms 1", VISIT "&& " VISIT);
-    assert_contains(result.err, "Lost an unknown number of launches in loops of graphs");
-    assert_text(text_at(result.report, "/steps/bound"), "unknown");
-    assert_int_equal(length_at(result.report, "/advice"), 0);
+TEST(cupti_stays_when_asked_to) {
+    const struct result result = whole(visit("kerntap standby", "", STEP, VISIT "--stay && " VISIT));
+    assert_contains(result.err, "because --stay asked for that");
+    assert_contains(result.out, "watched\n");
+    assert_contains(launches(result.report), "first=");
 }
 
 TEST(refusals_name_their_cause) {
@@ -175,6 +169,8 @@ TEST(refusals_name_their_cause) {
 /* Leaving between windows */
 
 #define WINDOW "linked-start run inside sync linked-stop "
+/* Before this many launches, a program may still be setting up. */
+#define SET_UP "linked-start repeat 1000 { run first } linked-stop "
 #define OUTSIDE "{ run outside sleep-ms 1 } "
 
 TEST(a_program_runs_bare_after_its_duration) {
@@ -213,10 +209,12 @@ TEST(cupti_stays_while_threads_take_turns_at_launching_unless_one_is_autograds) 
 /* The simulation aborts if CUPTI is shut down in any of these. */
 TEST(cupti_stays_while_leaving_would_harm_the_program) {
     static const char *const programs[] = {
+        SET_UP
         "linked-start run inside linked-stop threads 1 { capture { run node sleep-ms 1700 } } for-ms 1600 " OUTSIDE
         "watch join",
-        "linked-start run inside sync linked-stop sleep-ms 1500 run hung for-ms 300 " OUTSIDE "watch _exit 0",
-        "start run inside stop for-ms 1600 " OUTSIDE "watch"};
+        SET_UP "linked-start run inside sync linked-stop sleep-ms 1500 run hung for-ms 300 " OUTSIDE "watch _exit 0",
+        "linked-start run inside linked-stop sleep-ms 1500 repeat 900 { run setting_up } for-ms 50 " OUTSIDE "watch",
+        SET_UP "start run inside stop for-ms 1600 " OUTSIDE "watch"};
     g_autoptr(GString) command = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
         g_string_append_printf(command,

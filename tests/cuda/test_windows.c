@@ -60,6 +60,15 @@ TEST(a_graph_keeps_its_times_when_it_also_runs_outside_the_windows) {
 
 #define THREE_RANGES "capture { push one run a pop push two run b pop run c } "
 
+TEST(a_kernel_that_no_call_launched_counts_when_it_ran_in_a_window) {
+    json_object *report =
+        whole(run(TRACE "--capture-range cuda gpu context 0 capture { run node } condition instantiate "
+                        "repeat 2 { start graph sync sleep-ms 5 stop graph sync sleep-ms 5 }"))
+            .report;
+    assert_text(launches(report), "node=2");
+    assert_int_equal(number_at(report, "/windows/count"), 2);
+}
+
 TEST(a_node_keeps_the_range_of_its_capture) {
     whole(run(TRACE "gpu " THREE_RANGES "clone clone instantiate push replay repeat 100 { graph } pop"));
     assert_text(launches_by_range(), "one=100 replay=100 two=100");

@@ -404,6 +404,30 @@ def windows_by_the_clock():
     hottest_line("pc-window", "dfma_chain", "known_counts.cu", "fma(x, a, b)")
 
 
+def record_job(kind, options, seconds):
+    """One of soak.py's jobs. Also gives the number of kernels that it counted itself."""
+    name = f"{kind}-{options.split()[0].lstrip('-')}"
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{name}.stop")
+    with subprocess.Popen(["sh", "-c", f"sleep {seconds}; touch {name}.stop"]):
+        result = whole(record(name, f"{options} soak_job {kind} {name}", timeout=seconds + 10))
+    return result, int(re.findall(r"(\d+) kernels, all right", result["log"])[0])
+
+
+@check
+def windows_see_into_graphs():
+    equal(launches(whole(record("nested", "--duration 1h scenarios nested"))), dict(in_graph=6))
+    result, count = record_job("conditional", "--duration 1h", 1.5)
+    equal(result["totals"]["launches"], count)
+
+
+@check
+def windows_spare_a_persistent_kernel():
+    """It would hang in the second window, had CUPTI been shut down."""
+    result, _ = record_job("persistent", "--duty 10%", 6)
+    assert result["windows"]["count"] > 1, result["windows"]
+
+
 def hottest_line(recording, kernel, file, text):
     command = f"kerntap annotate {recording}.ktap -k {kernel} --format json"
     counts = defaultdict(int)

@@ -40,13 +40,8 @@ def visit(job, name, chance):
     if record.returncode:
         return "FAILED"
     report = json.loads(subprocess.check_output(["kerntap", "report", "--format", "json", f"{name}.ktap"]))
-    losses = [loss for loss in report["losses"] if "loops of graphs" not in loss["what"]]
-    return ("INCOMPLETE" if losses or report["cut_short"] or report["damaged"] else "stayed" if "not quite left" in record.stderr
+    return ("INCOMPLETE" if not report["complete"] else "stayed" if "not quite left" in record.stderr
             else "left" if report["totals"]["launches"] else "empty")
-
-
-def must_stay(kind, cupti):
-    return kind in ("threads", "waking", "persistent") or (kind == "conditional" and ".so.12" in cupti)
 
 
 def soak(name, kind, cupti, is_on_standby):
@@ -71,7 +66,7 @@ def soak(name, kind, cupti, is_on_standby):
     is_unharmed = job.wait() == 0 and "all right" in Path(f"{name}.log").read_text()
     print(f"{kind}, {Path(cupti).name or 'its own CUPTI'}, {'standby' if is_on_standby else 'ptrace'}: "
           f"{'unharmed' if is_unharmed else f'HARMED (status {job.returncode})'}, {dict(outcomes)}", flush=True)
-    has_left = outcomes["left"] > 0 or must_stay(kind, cupti)
+    has_left = outcomes["left"] > 0 or kind in ("threads", "waking", "persistent")  # CUPTI must stay in these.
     return outcomes.total(), is_unharmed and has_left and not any(map(str.isupper, outcomes))
 
 
@@ -79,7 +74,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--cycles", type=int, default=63, help="for each job")
 parser.add_argument("--seconds", type=float, default=600)
 parser.add_argument("--cupti", action="append", default=[""])
-parser.add_argument("kinds", nargs="*", default=list(COMMANDS))
+parser.add_argument("kinds", nargs="*", default=[kind for kind in COMMANDS if kind != "persistent"],
+                    help="a persistent job hangs when it is visited, as the manual warns")
 options = parser.parse_args()
 deadline = time.monotonic() + options.seconds
 jobs = [(f"{kind}{index}-{number}", kind, cupti, (index + number) % 2 == 1)

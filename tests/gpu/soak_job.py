@@ -50,6 +50,7 @@ def capturing():
 
 
 def jax_step():
+    """It compares its results on the GPU, since another thread would fetch each one, and CUPTI would then stay."""
     weights = jax.random.normal(jax.random.key(0), (8, 256, 256)) / 16
 
     def loss(matrices):
@@ -58,7 +59,12 @@ def jax_step():
             hidden = jax.nn.gelu(hidden @ matrix)
         return hidden.sum()
     gradient = jax.jit(lambda matrices: jax.grad(loss)(matrices).sum())
-    return lambda: float(gradient(weights))
+    right = gradient(weights)
+    was_wrong.append(right != right)
+
+    def step():
+        was_wrong[0] = (was_wrong[0] | (gradient(weights) != right)).block_until_ready()
+    return step
 
 
 def ranks():
@@ -75,6 +81,7 @@ def must_stop():
     return votes.item()
 
 
+was_wrong = []
 step = {"eager": training, "graph": graph, "capturing": capturing, "compiled": lambda: training(torch.compile(net)),
         "jax": jax_step, "nccl": ranks}[KIND]()
 step()
@@ -83,6 +90,7 @@ open(f"{NAME}.ready", "w").close()
 while not must_stop():
     assert step() == truth, "wrong result"
     count += 1
+assert not any(was_wrong), "wrong result"
 if KIND == "nccl":
     torch.distributed.destroy_process_group()
 if KIND == "eager":

@@ -106,8 +106,7 @@ bool scope_init(struct scope *scope, const struct session *session) {
         scope->device_count += profile->activity[i].launch_count > 0;
     if (!scope->device_count || (of_steps && !has_mostly_steady_steps(of_steps)))
         return false;
-    scope->has_true_gaps = !profile->serialised_count && !profile->untimed_count && !profile->skipped_count &&
-                           !(of_steps && scope->steps->anatomy.has_unseen_rounds);
+    scope->has_true_gaps = !profile->serialised_count && !profile->untimed_count && !profile->skipped_count;
     add_cells(scope);
     (of_steps ? take_steps : take_run)(scope);
     return scope->time_ns > 0;

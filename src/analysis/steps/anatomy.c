@@ -1,6 +1,5 @@
 /* Turns the measurements of steady steps into the anatomy of a typical one. */
 #include "analysis/steps/private.h"
-#include "journal/loss.h"
 
 #include <math.h>
 
@@ -223,8 +222,6 @@ void anatomy_measure(struct steps *steps, bool takes_all) {
     note_usual_doing(&survey);
     find_parts(&steps->anatomy, measured, steps->median_ns);
     find_facts(steps, &survey);
-    PART_FOREACH(steps->part, loss, row)
-        steps->anatomy.has_unseen_rounds |= loss_kind_of(row) == LOSS_LOOP_ROUNDS;
     const struct step_figure *parts = steps->anatomy.parts;
     steps->busy_share = (double)(parts[PART_KERNELS].typical_ns + parts[PART_COMMUNICATION].typical_ns) /
                         (double)MAX(steps->median_ns, 1);

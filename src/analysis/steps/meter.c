@@ -204,6 +204,21 @@ static void give_to_sync(struct meter *meter, uint64_t to_ns) {
     give(meter, PART_SYNCHRONISATION, to_ns, 0);
 }
 
+/* The driver stages a pageable copy before it starts, and loads a kernel's code on its first launch. The call that
+ * launches a graph can take long, but it has surely returned once its thread waits for the GPU. */
+static void give_slow_start(struct meter *meter, const struct launch *launch) {
+    const struct launch_row *row = launch->row;
+    const struct wait_row *wait = meter->wait;
+    if (launch->shape->kernel->kind == KIND_COPY) {
+        give(meter, PART_COPIES, row->start_ns, 0);
+        return;
+    }
+    const bool is_awaited = wait && wait->thread == row->thread && wait->start_ns + SLOW_LATENCY_NS < row->start_ns;
+    if (row->graph_node)
+        give(meter, PART_LAUNCHES, is_awaited ? wait->start_ns : row->start_ns, 0);
+    give(meter, PART_HELD, row->start_ns, 0);
+}
+
 /* The gap up to a launch that was made during it. `pause_ns` is the CPU's own time since its last call or wait. */
 static void give_late_gap(struct meter *meter, const struct launch *launch, uint64_t pause_ns, bool follows_sync) {
     const struct launch_row *row = launch->row;
@@ -224,13 +239,8 @@ static void give_late_gap(struct meter *meter, const struct launch *launch, uint
         give_to_sync(meter, follows_sync ? to_ns : meter->now_ns + hidden_ns);
         give(meter, PART_LAUNCHES, to_ns, 0);
     }
-    /* The driver stages a pageable copy before it starts, and loads a kernel's code on its first launch. */
     if (starts_slowly)
-        give(meter,
-             launch->shape->kernel->kind == KIND_COPY ? PART_COPIES
-             : row->graph_node                        ? PART_LAUNCHES
-                                                      : PART_HELD,
-             row->start_ns, 0);
+        give_slow_start(meter, launch);
 }
 
 static void give_queued_gap(struct meter *meter, const struct launch *launch) {

@@ -43,6 +43,18 @@ TEST(kernels_that_wait_behind_another_process_are_not_called_the_bound) {
     assert_contains(shell_ok("kerntap report run.ktap").out, "A step is bound by waiting: its kernels are queued");
 }
 
+TEST(a_graph_that_starts_long_after_its_thread_began_to_wait_was_held) {
+    struct program *program = program_new("run.ktap", NULL);
+    for (int step = 0; step < 20; step++) {
+        program_step(program);
+        program_replay(program);
+        program->ends_ns[program->stream] = program->cpu_ns + 30 * MS;
+        program_launch_many(program, "node", 12, 100 * US);
+        program_sync(program);
+    }
+    assert_near(part_ns(program_steps(program, NULL), PART_HELD), 30 * MS, 0.01);
+}
+
 TEST(a_pause_before_an_upload_is_input_though_a_wait_came_before_it) {
     struct program *program = program_new("run.ktap", NULL);
     for (int step = 0; step < 20; step++) {

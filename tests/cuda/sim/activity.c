@@ -51,7 +51,8 @@ static void finish_record(struct unfinished *record, bool has_ended) {
 
 static void flush(bool is_forced) {
     const uint64_t now_ns = clock_recording_ns();
-    current = NULL;
+    if (is_forced || sim_cupti_version >= 130000)
+        current = NULL; /* 12.8 seems to go on filling a buffer that it cannot give back */
     for (struct lent **link = &oldest, *buffer; (buffer = *link);) {
         for (struct unfinished *record = buffer->records; record < buffer->records + buffer->record_count; record++) {
             if (record->kind && (is_forced || record->work.run.end_ns <= now_ns)) {
@@ -64,6 +65,7 @@ static void flush(bool is_forced) {
             continue;
         }
         *link = buffer->next;
+        current = current == buffer ? NULL : current;
         complete(NULL, 0, buffer->data, buffer->size, buffer->used);
         free(buffer);
     }

@@ -63,11 +63,15 @@ CUresult gpu_end_capture(void) {
 
 /* An executable has its child graphs' nodes in their place. */
 static void clone_nodes(CUgraph to, CUgraph from, bool flattens) {
-    for (CUgraphNode node = from->nodes; node < from->nodes + from->node_count; node++)
+    for (CUgraphNode node = from->nodes; node < from->nodes + from->node_count; node++) {
+        const size_t first = to->node_count;
         if (node->child && flattens)
             clone_nodes(to, node->child, true);
         else
             add_node(to, *node, node);
+        for (size_t i = first; i < to->node_count; i++)
+            to->nodes[i].is_from_device |= node->type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+    }
 }
 
 CUgraph gpu_clone_graph(CUgraph graph) {
@@ -119,7 +123,7 @@ static CUresult submit_nodes(CUgraphExec executable, uint32_t correlation) {
     CUresult result = CUDA_SUCCESS;
     for (size_t i = 0; i < executable->graph.node_count && result == CUDA_SUCCESS; i++) {
         struct work work = executable->graph.nodes[i].work;
-        work.correlation = correlation;
+        work.correlation = executable->graph.nodes[i].is_from_device ? 0 : correlation;
         work.graph_node = executable->graph.nodes[i].id;
         work.executable = executable;
         result = work_submit(work);

@@ -58,6 +58,7 @@ struct CUgraph_st {
         CUgraphNodeType type;
         struct work work;
         CUgraph child;
+        bool is_from_device; /* it is inside a conditional node */
     } nodes[16];
 };
 
