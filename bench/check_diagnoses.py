@@ -13,6 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+PROGRAMS = ("planted", "unseen", "applications")
+
 
 def read_diagnoses(kerntap: str, recording: Path) -> dict[str, list[Any]]:
     command = [kerntap, "report", str(recording), "--format", "json", "--steps", "all"]
@@ -48,4 +50,4 @@ def check_program(kerntap: str, folder: Path, program: str) -> bool:
 
 
 print(f"{'case':17} {'first diagnosis':22} {'µs':>7} {'up to':>7} {'gain':>7}  twin")
-sys.exit(not all([check_program(sys.argv[1], Path(sys.argv[2]), program) for program in ("planted", "unseen")]))
+sys.exit(not all([check_program(sys.argv[1], Path(sys.argv[2]), program) for program in PROGRAMS]))

@@ -5,7 +5,7 @@
 
 TEST(each_planted_fault_comes_first_within_its_bound_and_is_gone_in_its_twin) {
     shell_ok("python3 $SOURCE_DIR/bench/check_diagnoses.py kerntap " FIXTURES " >table");
-    assert_string_equal(shell_ok("tail -n +2 table | wc -l").out, "31\n");
+    assert_string_equal(shell_ok("tail -n +2 table | wc -l").out, "43\n");
 }
 
 TEST(annotate_names_the_line_of_each_fault) {
