@@ -88,7 +88,8 @@ def duty(workload: str) -> None:
 def launch_path() -> None:
     """Hosts change their speed from one second to the next, and processes differ. So each tool has three processes, and
     all take turns of two steps on the same two processors."""
-    arms = {"floor": "", "callbacks": "", "kerntap": "kerntap record -f -o {}.ktap --counters off"}
+    record = "kerntap record -f -o {}.ktap --counters off"
+    arms = {"floor": "", "callbacks": "", "kerntap": record, "kerntap without operators": f"{record} --operators off"}
     processors = ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))
     with started("launch-bound", {f"{arm} {copy}": arms[arm] for copy in range(3) for arm in arms}) as workers:
         interleave(list(workers.values()), 0, BATCH_SECONDS)
@@ -98,10 +99,10 @@ def launch_path() -> None:
                 worker.tell(f"floor {shutil.which('libfloor.so')}")
             if tool.startswith("callbacks"):
                 worker.tell("listen")
-        interleave(list(workers.values()), 40, 0.06)
+        interleave(list(workers.values()), 36, 0.06)
         times = {arm: [sum(turn) for turn in zip(*(workers[f"{arm} {copy}"].step_seconds for copy in range(3)))]
                  for arm in arms}
-        for arm, base in ("callbacks", "floor"), ("kerntap", "floor"), ("kerntap", "callbacks"):
+        for arm, base in ("callbacks", "floor"), ("kerntap", "floor"), ("kerntap", "kerntap without operators"):
             print(f"launch-bound, {arm} over {base}: {ratio_with_interval(times[arm], times[base])}")
         print("  ms a step:", *(f"{tool} {statistics.median(worker.step_seconds) * 1e3:.2f};"
                                 for tool, worker in workers.items()), flush=True)
