@@ -94,11 +94,11 @@ def launch_path() -> None:
     with started("launch-bound", {f"{arm} {copy}": arms[arm] for copy in range(3) for arm in arms}) as workers:
         interleave(list(workers.values()), 0, BATCH_SECONDS)
         for tool, worker in workers.items():
-            worker.tell(f"pin {processors}")
             if not tool.startswith("kerntap"):
                 worker.tell(f"floor {shutil.which('libfloor.so')}")
             if tool.startswith("callbacks"):
                 worker.tell("listen")
+            worker.tell(f"pin {processors}")  # last, or the floor's threads would share those processors
         interleave(list(workers.values()), 36, 0.06)
         times = {arm: [sum(turn) for turn in zip(*(workers[f"{arm} {copy}"].step_seconds for copy in range(3)))]
                  for arm in arms}

@@ -157,9 +157,9 @@ static const char *describe_silence(const struct visit *visit, enum visit_stage 
         return "it has ended";
     if (visit->was_interrupted)
         return "it had not begun when kerntap was interrupted";
-    return stage == VISIT_ASKED ? "it does not answer. It may be stopped"
-                                : "CUPTI does not start, probably because a kernel does not end. The program's "
-                                  "launches wait until it does";
+    return stage == VISIT_ASKED
+               ? "it does not answer. It may be stopped"
+               : "it is stuck in the driver. On NVIDIA, its launches wait until all its running kernels have ended";
 }
 
 static void note_misses(struct visit *visit) {

@@ -29,7 +29,7 @@ struct caller {
     _Alignas(CACHE_LINE_BYTES) _Atomic uint32_t thread; /* 0 while it is free */
     _Atomic unsigned life, depth;                       /* the depth counts only in that life of CUPTI */
     _Atomic uint64_t seen_ns, work_ns;
-    bool is_helper; /* it launches only while another thread waits for it */
+    bool is_helper;
 };
 
 static struct {
@@ -107,6 +107,10 @@ void callers_begin_timing(uint64_t now_ns) {
 
 void callers_forget_calls(void) {
     callers.life++;
+}
+
+bool callers_am_helper(void) {
+    return self && self->is_helper;
 }
 
 bool callers_am_only_launcher(uint64_t now_ns) {

@@ -20,7 +20,9 @@ void callers_begin_timing(uint64_t now_ns);
 /* CUPTI has been shut down, so calls in progress will not report their ends. */
 void callers_forget_calls(void);
 
-/* Whether this thread has for some seconds been the only one to give the GPU work, apart from those that work for it.
+/* Whether this thread launches only while another waits for it, as those of PyTorch's autograd do. */
+bool callers_am_helper(void);
+/* Whether this thread has for some seconds been the only one to give the GPU work, helpers apart.
  */
 bool callers_am_only_launcher(uint64_t now_ns);
 /* When another thread last began a call that may give the GPU work. */

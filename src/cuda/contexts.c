@@ -28,6 +28,16 @@ void contexts_forget(void) {
         contexts.items[i] = NULL;
 }
 
+bool contexts_are_several(void) {
+    CUcontext first = NULL;
+    for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+        CUcontext context = contexts.items[i];
+        if (context && context != (first = first ?: context))
+            return true;
+    }
+    return false;
+}
+
 static bool mark_context(struct work_marks *marks, CUcontext context) {
     CUevent *event = &marks->events[marks->count];
     if (nv.cuCtxPushCurrent(context) != CUDA_SUCCESS)

@@ -10,11 +10,13 @@ enum {
     MAX_CONTEXTS = 64
 };
 
-/* Any thread may call these three. */
+/* Any thread may call these four. */
 void contexts_on_launch(CUcontext context);
 void contexts_on_end(CUcontext context);
 /* CUPTI has been shut down, so contexts may end unseen. */
 void contexts_forget(void);
+/* Whether the program has launched in more than one since CUPTI started. */
+bool contexts_are_several(void);
 
 /* An event at the end of each context's work. */
 struct work_marks {

@@ -5,6 +5,7 @@
 #include "cuda/devices.h"
 #include "cuda/functions.h"
 #include "cuda/graphs.h"
+#include "cuda/parting.h"
 #include "cuda/sampler_link.h"
 #include "cuda/shapes.h"
 #include "guest/capture.h"
@@ -117,8 +118,12 @@ static void save_batch(void) {
 /* False for a launch outside the windows, which has a record but no call. */
 static bool find_call(const struct work *work, struct call *call) {
     if (work->is_from_device) {
-        *call = (struct call){.window = capture_window_at(work->start_ns)};
-        if (capture_has_windows() && !call->window)
+        parting_forbid_between_windows("once started again, it would record only one round of a graph's loop");
+        uint32_t window;
+        if (!capture_find_window(work->start_ns, &window))
+            launches_count_dropped(1);
+        *call = (struct call){.window = window};
+        if (capture_has_windows() && !window)
             return false;
     } else if (!calls_find(work->correlation, call)) {
         const bool is_forgotten = work->start_ns < calls_remembered_since_ns();

@@ -5,6 +5,7 @@
 #include "cuda/callers.h"
 #include "cuda/calls.h"
 #include "cuda/contexts.h"
+#include "guest/capture.h"
 #include "guest/guest.h"
 
 #include <pthread.h>
@@ -36,7 +37,7 @@ enum {
 
 static struct {
     pthread_mutex_t lock;
-    _Atomic bool is_asked, comes_back, has_succeeded;
+    _Atomic bool is_asked, has_succeeded;
     _Atomic(const char *) prohibition, obstacle;
 
     _Atomic unsigned capture_count; /* of graphs, among those whose beginning we saw */
@@ -57,13 +58,12 @@ void parting_unlock(void) {
     pthread_mutex_unlock(&parting.lock);
 }
 
-void parting_ask(bool comes_back) {
-    parting.comes_back = comes_back;
+void parting_ask(void) {
     callers_begin_timing(clock_monotonic_ns());
     parting.pause_ns = FIRST_PAUSE_NS;
     parting.next_try_ns = 0;
     parting.patience_ns = FIRST_PATIENCE_NS;
-    parting.obstacle = "the program has launched nothing since. CUPTI is shut down at its next launch";
+    parting.obstacle = "the program has launched nothing since. CUPTI can be shut down only at a launch";
     parting.is_asked = true;
 }
 
@@ -81,6 +81,15 @@ bool parting_is_asked(void) {
 
 void parting_forbid(const char *reason) {
     atomic_compare_exchange_strong(&parting.prohibition, &(const char *){NULL}, reason);
+}
+
+static bool has_later_window(void) {
+    return capture_has_windows() && capture_shut_until_ns() != UINT64_MAX;
+}
+
+void parting_forbid_between_windows(const char *reason) {
+    if (has_later_window())
+        parting_forbid(reason);
 }
 
 bool parting_is_forbidden(void) {
@@ -183,7 +192,7 @@ static void try_to_part(const CUpti_CallbackData *data) {
         parting.obstacle = "the program is capturing a graph";
         return;
     }
-    if (parting.comes_back && launch_count < SET_UP_LAUNCHES) {
+    if (has_later_window() && launch_count < SET_UP_LAUNCHES) {
         parting.obstacle = "the program may still be setting up";
         return;
     }
@@ -229,6 +238,6 @@ void parting_on_call(enum call_role role, const CUpti_CallbackData *data, bool i
     }
     if (!is_exit)
         callers_on_enter(is_launch || role == CALL_COPY, now_ns);
-    else if (callers_on_exit(now_ns) && is_asked && is_launch)
+    else if (callers_on_exit(now_ns) && is_asked && is_launch && !callers_am_helper())
         try_to_part(data);
 }

@@ -15,9 +15,8 @@ void parting_unlock(void);
 
 /* These need the lock. */
 
-/* All records that matter must have been read, and every call of the driver must reach parting_on_call.
- * `comes_back` says that CUPTI will be started again without anyone asking for it. */
-void parting_ask(bool comes_back);
+/* All records that matter must have been read, and every call of the driver must reach parting_on_call. */
+void parting_ask(void);
 void parting_cancel(void);
 /* True once after each shutdown. */
 bool parting_take_result(void);
@@ -27,6 +26,8 @@ bool parting_take_result(void);
 bool parting_is_asked(void);
 /* CUPTI will never be shut down in this process. The reason must last, and the first one counts. */
 void parting_forbid(const char *reason);
+/* The same, but only if a later window would start CUPTI again. */
+void parting_forbid_between_windows(const char *reason);
 bool parting_is_forbidden(void);
 /* Why it has not happened yet, or never will. */
 const char *parting_obstacle(void);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cuda/activity.h"
 #include "cuda/callbacks.h"
+#include "cuda/contexts.h"
 #include "cuda/exact/exact.h"
 #include "cuda/functions.h"
 #include "cuda/memory.h"
@@ -92,8 +93,11 @@ static bool on_open(struct problem *problem) {
     return enter(true, problem);
 }
 
+/* A collective on one GPU waits for its launch on the next, and a start of CUPTI would hold that launch back. */
 static void on_closed(void) {
     exact_on_window_end();
+    if (contexts_are_several())
+        parting_forbid_between_windows("starting it again could hang a program that launches in several contexts");
     if (parting_is_forbidden())
         switching_off();
     tracing.closed_ns = clock_recording_ns();
@@ -131,7 +135,7 @@ bool tracing_begin_turn(void) {
 static void ask_to_leave(void) {
     struct problem problem;
     if (callbacks_enable_all(&problem))
-        parting_ask(capture_shut_until_ns() != UINT64_MAX);
+        parting_ask();
     else
         parting_forbid("CUPTI would not report all calls of the driver");
 }

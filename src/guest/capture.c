@@ -16,7 +16,7 @@ enum condition {
 };
 
 enum {
-    KEPT_WINDOWS = 64
+    KEPT_WINDOWS = 1024
 };
 
 static struct gate {
@@ -52,11 +52,14 @@ __attribute__((hot)) uint32_t capture_window(void) {
     return atomic_load_explicit(&gate.window, memory_order_relaxed);
 }
 
-uint32_t capture_window_at(uint64_t time_ns) {
-    for (uint32_t last = gate.window, window = last; window && last - window < KEPT_WINDOWS; window--)
-        if (time_ns >= gate.opened_ns[window % KEPT_WINDOWS])
-            return time_ns < gate.closed_ns[window % KEPT_WINDOWS] ? window : 0;
-    return 0;
+bool capture_find_window(uint64_t time_ns, uint32_t *window) {
+    const uint32_t last = gate.window;
+    uint32_t found = last;
+    while (found && last - found < KEPT_WINDOWS && time_ns < gate.opened_ns[found % KEPT_WINDOWS])
+        found--;
+    const bool is_known = last - found < KEPT_WINDOWS;
+    *window = is_known && time_ns < gate.closed_ns[found % KEPT_WINDOWS] ? found : 0;
+    return is_known;
 }
 
 uint64_t capture_shut_until_ns(void) {

@@ -52,8 +52,8 @@ bool capture_has_windows(void);
 bool capture_follows_profiler_calls(void);
 /* The number of the window that is open or was open last. It is 0 in a run without windows. */
 uint32_t capture_window(void);
-/* The number of the window that was open at this time of the recording, if it is one of the last few; or else 0. */
-uint32_t capture_window_at(uint64_t time_ns);
+/* Gives the window that was open at this time of the recording, or 0. False when that is too long ago to tell. */
+bool capture_find_window(uint64_t time_ns, uint32_t *window);
 /* No window opens before this time of CLOCK_MONOTONIC. It is UINT64_MAX when none will, and 0 when the program
  * decides. */
 uint64_t capture_shut_until_ns(void);

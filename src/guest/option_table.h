@@ -79,7 +79,7 @@ enum operators_mode {
       .rule = "needs " CAPTURE_BY_PROFILER_API " or the name of a range", \
       .help = "Trace the GPU only between cudaProfilerStart and Stop, or inside an NVTX or ROCTx range") \
     X(FLAG, wants_stay, "stay", false, \
-      .help = "Never shut CUPTI down. Use it with windows if the program starts a kernel that does not end") \
+      .help = "Never shut CUPTI down. Use it with windows if the program starts a persistent kernel") \
     /* When the program started, on CLOCK_MONOTONIC. All processes of a run count their windows from it. */ \
     X(COUNT, start_ns, "start", 0) \
     /* The socket of `record` to which a collector sends the errno when it cannot start or end its journal. */ \

@@ -71,8 +71,8 @@ static void note_late_start(void) {
     const bool has_ranges = guest_wants_standby();
     JOURNAL_ADD(guest_journal(), setting, .name = ATTACHED_SETTING, .value = has_ranges ? "standby" : "ptrace");
     journal_notice(guest_journal(),
-                   "The program was running already, so graphs that it had made have no operators or ranges, and "
-                   "their loops show only one round%s.",
+                   "The program was running already, so graphs that it had made have no operators or ranges%s%s.",
+                   strcmp(standby.backend->role, "cuda") == 0 ? ", and their loops show only one round" : "",
                    has_ranges ? "" : ". NVTX ranges are missing, which `kerntap standby` would keep");
 }
 

@@ -147,6 +147,11 @@ TEST(a_visit_is_whole_though_cupti_never_gives_its_buffer_back) {
     whole(visit("KERNTAP_CUPTI=$SIM/12.8 kerntap standby", "", "run first:1:22000 sleep-ms 20", VISIT));
 }
 
+TEST(a_visit_that_ends_between_its_windows_leaves_a_program_with_few_launches) {
+    const char *visits = TRACE "--duty 8% --duration 2.5 -p $job";
+    assert_contains(visit("kerntap standby", "", "run first sync sleep-ms 20", visits).out, "bare\n");
+}
+
 TEST(cupti_stays_when_asked_to) {
     const struct result result = whole(visit("kerntap standby", "", STEP, VISIT "--stay && " VISIT));
     assert_contains(result.err, "because --stay asked for that");
@@ -190,9 +195,9 @@ TEST(a_program_runs_bare_between_capture_ranges) {
 }
 
 TEST(cupti_leaves_only_when_no_other_thread_is_in_its_code) {
-    const struct result result =
-        whole(run("SIM_LINGER_MS=600 " TRACE "--duration 0.2 gpu context 0 threads 1 { sleep-ms 100 sync } "
-                  "until bare " OUTSIDE "join"));
+    const struct result result = whole(run(
+        "SIM_LINGER_MS=600 " TRACE "--duration 0.2 gpu context 0 threads 1 { name pt_autograd_0 sleep-ms 100 memset } "
+        "until bare " OUTSIDE "join"));
     assert_null(strstr(result.err, "rule was broken"));
     assert_contains(result.out, "ran ");
 }
@@ -206,14 +211,16 @@ TEST(cupti_stays_while_threads_take_turns_at_launching_unless_one_is_autograds) 
     assert_contains(visit("kerntap standby", autograds, block, VISIT).out, "bare\n");
 }
 
-/* The simulation aborts if CUPTI is shut down in any of these. */
+/* A shutdown, or the next start, could harm each of these or lose its kernels. */
 TEST(cupti_stays_while_leaving_would_harm_the_program) {
     static const char *const programs[] = {
-        SET_UP
-        "linked-start run inside linked-stop threads 1 { capture { run node sleep-ms 1700 } } for-ms 1600 " OUTSIDE
-        "watch join",
+        SET_UP "linked-start run inside linked-stop threads 1 { name pt_autograd_0 capture { run node sleep-ms 1700 } "
+               "} for-ms 1600 " OUTSIDE "watch join",
         SET_UP "linked-start run inside sync linked-stop sleep-ms 1500 run hung for-ms 300 " OUTSIDE "watch _exit 0",
         "linked-start run inside linked-stop sleep-ms 1500 repeat 900 { run setting_up } for-ms 50 " OUTSIDE "watch",
+        SET_UP "context 0 linked-start run inside linked-stop for-ms 1600 " OUTSIDE "watch",
+        SET_UP "capture { run node } condition instantiate linked-start graph sync linked-stop for-ms 1600 " OUTSIDE
+               "watch",
         SET_UP "start run inside stop for-ms 1600 " OUTSIDE "watch"};
     g_autoptr(GString) command = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
@@ -221,7 +228,7 @@ TEST(cupti_stays_while_leaving_would_harm_the_program) {
                                "SIM_MACHINE=machine%zu " TRACE "-o %zu.ktap --capture-range cuda gpu context 0 %s & ",
                                i, i, programs[i]);
     const struct outcome outcome = shell_ok("%s wait", command->str);
-    assert_null(strstr(outcome.err, "rule was broken"));
+    assert_lacks(outcome.err, "rule was broken");
     assert_null(strstr(outcome.out, "bare"));
     assert_contains(outcome.out, "watched");
 }

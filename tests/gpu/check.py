@@ -417,15 +417,9 @@ def record_job(kind, options, seconds):
 @check
 def windows_see_into_graphs():
     equal(launches(whole(record("nested", "--duration 1h scenarios nested"))), dict(in_graph=6))
-    result, count = record_job("conditional", "--duration 1h", 1.5)
+    result, count = record_job("conditional", "--duration 1h", 2.5)
+    assert count > 0
     equal(result["totals"]["launches"], count)
-
-
-@check
-def windows_spare_a_persistent_kernel():
-    """It would hang in the second window, had CUPTI been shut down."""
-    result, _ = record_job("persistent", "--duty 10%", 6)
-    assert result["windows"]["count"] > 1, result["windows"]
 
 
 def hottest_line(recording, kernel, file, text):
@@ -535,6 +529,14 @@ def top_agrees_with_a_recording_and_gives_way():
     assert all(truth > 10 and abs(seen - truth) <= 3 for seen, truth in pairs.values()), pairs
     assert 2e9 <= shown["pcie_read_bytes_per_s"] <= 2.6e9, shown  # the counter includes the packets' headers
     return f"top and the recording: {pairs}, PCIe {shown['pcie_read_bytes_per_s'] / 1e9:.2f} GB/s"
+
+
+@check
+def windows_spare_a_persistent_kernel():
+    """It would hang in the second window, had CUPTI been shut down. It comes last, since it would then hold the
+    GPU for two minutes."""
+    result, _ = record_job("persistent", "--duty 10%", 10)
+    assert result["windows"]["count"] > 1, result["windows"]
 
 
 def main():

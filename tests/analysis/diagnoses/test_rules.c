@@ -127,7 +127,8 @@ static const struct example {
 
     {"barrier_waits=300", "barrier", "75% of their time waiting for the others"},
     {"barrier_waits=300 read=64e6", "near-roof", NULL},
-    {"barrier_waits=60", "latency", NULL}, /* as in a sound reduction */
+    {"barrier_waits=300 passes=9e6 l1=92", "shared-peak", NULL}, /* its warps are full */
+    {"barrier_waits=60", "latency", NULL},                       /* as in a sound reduction */
     {"barrier_waits=20", "latency", NULL},
 
     {"passes=9e6 l1=92", "shared-peak", "busy for 90%"},
