@@ -1,5 +1,6 @@
 #include "cuda/callers.h"
 
+#include "base/cache_line.h"
 #include "base/clock.h"
 #include "base/macros.h"
 #include "cuda/calls.h"
@@ -20,8 +21,7 @@
 #define HABIT_NS (5 * NS_PER_S)
 
 enum {
-    MAX_CALLERS = 1024,
-    CACHE_LINE_BYTES = 64
+    MAX_CALLERS = 1024
 };
 
 /* Only its own thread writes to a caller that is taken. */

@@ -1,5 +1,6 @@
 #include "cuda/calls.h"
 
+#include "base/cache_line.h"
 #include "base/clock.h"
 #include "guest/guest.h"
 #include "journal/loss.h"
@@ -10,8 +11,7 @@
 enum {
     CALL_SLOTS = 1 << 18,
     WAIT_SLOTS = 1 << 15,
-    OWN_TALLIES = 64,
-    CACHE_LINE_BYTES = 64
+    OWN_TALLIES = 64
 };
 #define SHORTEST_WAIT_NS (20 * NS_PER_US)
 

@@ -1,5 +1,6 @@
 #include "code/jit/jitdump.h"
 
+#include "base/cache_line.h"
 #include "base/hash.h"
 #include "jit/format.h"
 
@@ -8,7 +9,6 @@ enum {
     LEGACY_LINE_BIAS = 0x40,
     CONVINCING_SIGNS = 1000,
     LINE_NUMBERS_BYTES = 16,
-    CACHE_LINE_BYTES = 64,
     LOOK_AHEAD_BYTES = 2048,
     /* The specification said 2 for some years, for the same layout. */
     NEWEST_VERSION = 2
