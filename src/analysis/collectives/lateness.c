@@ -1,6 +1,7 @@
 #include "analysis/collectives/lateness.h"
 
 #include "analysis/model/launches.h"
+#include "analysis/model/sorted.h"
 #include "analysis/model/units.h"
 
 #include <inttypes.h>
@@ -93,15 +94,8 @@ GArray *lateness_marks(const struct lateness *lateness, const struct part *part)
 
 /* The place in the list of the step that holds a time, or -1. */
 static int find_step(const GArray *marks, uint64_t time_ns) {
-    unsigned low = 0;
-    for (unsigned high = marks->len; low < high;) {
-        const unsigned middle = low + (high - low) / 2;
-        if (g_array_index(marks, uint64_t, middle) <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low % 2 ? (int)(low / 2) : -1;
+    const unsigned count = sorted_count_until(marks, 0, time_ns);
+    return count % 2 ? (int)(count / 2) : -1;
 }
 
 /* The part of an interval that lies after `covered_ns` and in which nothing computed. Exchanges on different streams

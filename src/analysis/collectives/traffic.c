@@ -1,6 +1,7 @@
 #include "analysis/collectives/traffic.h"
 
 #include "analysis/model/launches.h"
+#include "analysis/model/sorted.h"
 #include "journal/loss.h"
 
 #include <math.h>
@@ -323,15 +324,8 @@ void traffic_free(struct traffic *traffic) {
 
 static uint64_t computed_before_ns(const struct busy *busy, uint64_t time_ns) {
     const struct stretch *stretches = (const void *)busy->stretches->data;
-    unsigned low = 0;
-    for (unsigned high = busy->stretches->len; low < high;) {
-        const unsigned middle = low + (high - low) / 2;
-        if (stretches[middle].end_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct stretch *next = low < busy->stretches->len ? &stretches[low] : &busy->last;
+    const unsigned count = sorted_count_until(busy->stretches, offsetof(struct stretch, end_ns), time_ns);
+    const struct stretch *next = count < busy->stretches->len ? &stretches[count] : &busy->last;
     return next->before_ns + CLAMP(time_ns, next->start_ns, next->end_ns) - next->start_ns;
 }
 

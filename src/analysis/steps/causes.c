@@ -1,5 +1,6 @@
 /* Says what each step that is not steady had that a steady one lacks, and how often that recurs. */
 #include "analysis/model/shortages.h"
+#include "analysis/model/sorted.h"
 #include "analysis/model/units.h"
 #include "analysis/steps/private.h"
 
@@ -111,12 +112,7 @@ struct refusals {
 static struct refusals refusals_in(const struct steps *steps, const struct step *step) {
     const GArray *shortages = steps->private->shortages;
     const struct shortage *list = (const struct shortage *)(void *)shortages->data;
-    unsigned next = 0;
-    for (unsigned end = shortages->len; next < end;)
-        if (list[(next + end) / 2].row.time_ns < step->start_ns)
-            next = (next + end) / 2 + 1;
-        else
-            end = (next + end) / 2;
+    unsigned next = sorted_count_before(shortages, offsetof(struct shortage, row.time_ns), step->start_ns);
     struct refusals refusals = {0};
     for (; next < shortages->len && list[next].row.time_ns - step->start_ns < step->duration_ns; next++) {
         refusals.count++;

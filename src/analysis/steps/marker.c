@@ -1,5 +1,7 @@
 #include "analysis/steps/marker.h"
 
+#include "analysis/model/sorted.h"
+
 enum {
     FEWEST_RANGES = 3,
     SMALL_LAUNCHES = 32
@@ -128,18 +130,6 @@ struct marker *marker_named(const struct catalog *catalog, const char *name, GEr
     return marker;
 }
 
-static uint32_t calls_before(const GArray *calls, uint64_t time_ns) {
-    uint32_t low = 0, high = calls->len;
-    while (low < high) {
-        const uint32_t middle = low + (high - low) / 2;
-        if (g_array_index(calls, uint64_t, middle) < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static void count_ranges(const struct range_names *names, const struct excerpt *excerpt) {
     g_autoptr(GArray) calls = numbers_new();
     for (uint32_t i = 0; i < excerpt->count; i++)
@@ -153,7 +143,8 @@ static void count_ranges(const struct range_names *names, const struct excerpt *
         if (!name || row->start_ns < name->end_ns)
             continue;
         name->end_ns = row->start_ns + row->duration_ns;
-        const uint32_t from = calls_before(calls, row->start_ns), to = calls_before(calls, name->end_ns);
+        const uint32_t from = sorted_count_before(calls, 0, row->start_ns),
+                       to = sorted_count_before(calls, 0, name->end_ns);
         if (from >= to)
             continue;
         name->full_count += name->count && name->last_to - name->last_from >= 0.8 * (from - name->last_from);

@@ -1,5 +1,6 @@
 #include "analysis/steps/tally.h"
 
+#include "analysis/model/sorted.h"
 #include "analysis/steps/excerpt.h"
 #include "analysis/steps/stretches.h"
 #include "base/clock.h"
@@ -43,14 +44,7 @@ static bool is_beyond(double excess, struct usual usual, double fraction) {
 /* A step has paid for learning when following operators slowed a twentieth of it. */
 static bool is_learning(const struct tally *tally, const struct cut *cut) {
     const struct time_range *slowed = (const struct time_range *)(void *)tally->slowed->data;
-    unsigned first = 0;
-    for (unsigned end = tally->slowed->len; first < end;) {
-        const unsigned middle = (first + end) / 2;
-        if (slowed[middle].to_ns <= cut->from_ns)
-            first = middle + 1;
-        else
-            end = middle;
-    }
+    const unsigned first = sorted_count_until(tally->slowed, offsetof(struct time_range, to_ns), cut->from_ns);
     uint64_t time_ns = 0;
     for (unsigned i = first; i < tally->slowed->len && slowed[i].from_ns < cut->to_ns; i++)
         time_ns += time_range_overlap_ns(slowed[i], cut->from_ns, cut->to_ns);
