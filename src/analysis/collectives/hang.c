@@ -19,7 +19,7 @@ enum {
 /* How a process's recording ends. */
 struct ending {
     uint64_t pause_ns;            /* it had made no call for at least this long, or 0 */
-    const struct kernel *pending; /* the oldest kernel that had long been unfinished, or NULL */
+    const struct kernel *pending; /* the oldest launch that had long been unfinished, or NULL */
     uint64_t pending_ns;
     bool has_exited; /* with all its calls recorded */
     struct stuck_rank *stuck;
@@ -64,8 +64,11 @@ static struct ending read_ending(const struct catalog *catalog, struct part *par
         const struct pending_row *row = item->data;
         const struct binding *shape = bindings_find(catalog->parts[part->index].shapes, row->shape);
         const uint64_t age_ns = part->last_ns - MIN(MAX(row->time_ns, last_launch_ns(part)), part->last_ns);
-        if (row->shape && shape && age_ns > ending.pending_ns && ending.pause_ns) {
-            ending.pending = ((const struct shape *)shape->item)->kernel;
+        const struct kernel *oldest = row->shape && shape ? ((const struct shape *)shape->item)->kernel : NULL;
+        /* A copy or memset may only lack its times, so it counts only when other launches are behind it. */
+        if (oldest && (oldest->kind == KIND_KERNEL || row->count > 1) && age_ns > ending.pending_ns &&
+            ending.pause_ns) {
+            ending.pending = oldest;
             ending.pending_ns = age_ns;
         }
     }
@@ -272,6 +275,8 @@ static char *describe_rank(const struct meetings *meetings, struct doing *doing,
             return g_strdup_printf("was waiting in %s%s", call, rank->call.is_captured ? " (in a graph)" : "");
         return g_strdup_printf("was waiting in %s (number %s)", call, units_count(rank->call.sequence).text);
     }
+    if (rank->state == RANK_HELD && rank->kernel->kind != KIND_KERNEL)
+        return g_strdup_printf("had launches behind a %.200s that was not seen to end", rank->kernel->name);
     if (rank->state == RANK_HELD)
         return g_strdup_printf("had not finished the kernel %.200s", rank->kernel->name);
     if (rank->state != RANK_ABSENT)

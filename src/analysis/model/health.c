@@ -81,13 +81,34 @@ static void read_rows(struct health *health) {
                                    "the part of the recording that names their kernels is missing", LOSS_LAUNCHES});
 }
 
+/* Kernels come first, so that copies never take their places among the warnings. */
 static int compare_hung(const void *left, const void *right) {
     const struct hung_launch *a = left, *b = right;
-    return COMPARE(a->part->index, b->part->index)
+    return COMPARE(b->shape->kernel->kind == KIND_KERNEL, a->shape->kernel->kind == KIND_KERNEL) ?: COMPARE(a->part->index, b->part->index)
                ?: COMPARE(a->row.time_ns, b->row.time_ns) ?: COMPARE(a->row.stream, b->row.stream);
 }
 
-static void find_hung(struct health *health, struct part *part) {
+/* "When process 7 ended, stream 1 had been waiting for 30.0 s, with 4 launches unfinished." */
+static char *describe_wait(const struct health *health, const struct hung_launch *hung) {
+    const uint64_t end_ns = health->profile->recording->last_ns;
+    return g_strdup_printf("When process %" PRIu64 " %s, stream %" PRIu64 " had been waiting for %s, with %s launch%s "
+                           "unfinished.",
+                           hung->part->process.pid, health->is_running ? "last saved" : "ended", hung->row.stream,
+                           units_time((double)(end_ns - MIN(end_ns, hung->row.time_ns))).text,
+                           units_count(hung->row.count).text, hung->row.count == 1 ? "" : "es");
+}
+
+char *hung_launch_describe(const struct health *health, const struct hung_launch *hung) {
+    g_autofree char *wait = describe_wait(health, hung);
+    const struct kernel *oldest = hung->shape->kernel;
+    return oldest->kind == KIND_KERNEL
+               ? g_strdup_printf("%s If it hung, this is the kernel: %s", wait, oldest->name)
+               : g_strdup_printf("%s The oldest is a %s, which may only lack its times, so that is no proof of a hang.",
+                                 wait, oldest->name);
+}
+
+/* Adds the oldest unfinished launch of each stream to `unfinished`. */
+static void find_unfinished(const struct catalog *catalog, struct part *part, GArray *unfinished) {
     g_autoptr(GHashTable) streams = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     PART_FOREACH(part, pending, row)
         g_hash_table_insert(streams, GSIZE_TO_POINTER(row->stream), g_memdup2(row, sizeof *row));
@@ -95,27 +116,23 @@ static void find_hung(struct health *health, struct part *part) {
     g_hash_table_iter_init(&iterator, streams);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const struct pending_row *row = value;
-        const struct binding *shape = bindings_find(health->profile->catalog->parts[part->index].shapes, row->shape);
+        const struct binding *shape = bindings_find(catalog->parts[part->index].shapes, row->shape);
         if (row->shape && shape)
-            g_array_append_val(health->hung, ((struct hung_launch){part, shape->item, *row}));
+            g_array_append_val(unfinished, ((struct hung_launch){part, shape->item, *row}));
     }
 }
 
-char *hung_launch_describe(const struct health *health, const struct hung_launch *hung) {
-    const uint64_t end_ns = health->profile->recording->last_ns;
-    return g_strdup_printf("When process %" PRIu64 " %s, stream %" PRIu64 " had been waiting for %s, with %s launch%s "
-                           "unfinished. If it hung, this is the kernel: %s",
-                           hung->part->process.pid, health->is_running ? "last saved" : "ended", hung->row.stream,
-                           units_time((double)(end_ns - MIN(end_ns, hung->row.time_ns))).text,
-                           units_count(hung->row.count).text, hung->row.count == 1 ? "" : "es",
-                           hung->shape->kernel->name);
-}
-
-static void warn_of_hung(struct health *health) {
-    g_array_sort(health->hung, compare_hung);
-    for (unsigned i = 0; i < MIN(health->hung->len, MAX_HUNG_WARNINGS); i++) {
-        g_autofree char *text = hung_launch_describe(health, &g_array_index(health->hung, struct hung_launch, i));
-        health_warn(health, "%s", text);
+/* The record of a copy or memset can stay without times although its work is done, so only kernels count as hung. */
+static void warn_of_unfinished(struct health *health, GArray *unfinished) {
+    g_array_sort(unfinished, compare_hung);
+    for (unsigned i = 0; i < unfinished->len; i++) {
+        const struct hung_launch *launch = &g_array_index(unfinished, struct hung_launch, i);
+        if (launch->shape->kernel->kind == KIND_KERNEL)
+            g_array_append_val(health->hung, *launch);
+        if (i < MAX_HUNG_WARNINGS) {
+            g_autofree char *text = hung_launch_describe(health, launch);
+            health_warn(health, "%s", text);
+        }
     }
 }
 
@@ -136,6 +153,7 @@ static void find_endings(struct health *health) {
     if (health->is_running)
         health_warn(health, "The program is still running. This is what it had saved until about a second ago.");
     unsigned count = 0;
+    g_autoptr(GArray) unfinished = g_array_new(false, false, sizeof(struct hung_launch));
     POINTERS_FOREACH(health->profile->recording->parts, struct part, part) {
         const struct process_row *process = &part->process;
         if (part->has_ending && part->ending.signal) {
@@ -146,7 +164,7 @@ static void find_endings(struct health *health) {
         if (part->has_ending)
             continue;
         health->is_cut_short |= !health->is_running;
-        find_hung(health, part);
+        find_unfinished(health->profile->catalog, part, unfinished);
         if (!health->is_running && count++ < MAX_NAMED_PROCESSES)
             health_warn(health,
                         "Process %" PRIu64 " (%s%s%s) was cut short, or still runs: its last moments are missing.",
@@ -155,7 +173,7 @@ static void find_endings(struct health *health) {
     if (count > MAX_NAMED_PROCESSES)
         health_warn(health, "%u more process%s cut short.", count - MAX_NAMED_PROCESSES,
                     count == MAX_NAMED_PROCESSES + 1 ? " was" : "es were");
-    warn_of_hung(health);
+    warn_of_unfinished(health, unfinished);
 }
 
 static void warn_of_damage(struct health *health) {

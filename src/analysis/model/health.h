@@ -21,7 +21,7 @@ struct health {
     const char *empty_reason; /* why there is no kernel, or NULL */
     GPtrArray *warnings;      /* each once; the losses and the empty reason are not among them */
     GArray *losses;           /* struct loss_row */
-    GArray *hung;             /* struct hung_launch */
+    GArray *hung;             /* struct hung_launch: kernels only */
     GArray *settings;         /* struct setting_row, each name and value once */
     struct coverage coverage; /* the sum over the processes that had windows */
     /* Private. */

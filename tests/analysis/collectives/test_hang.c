@@ -69,6 +69,24 @@ TEST(it_may_have_exited_or_crashed_or_be_held_by_its_own_kernel) {
     assert_contains(text_at(finish_waiting_for_rank_2("held"), "/warnings/0"), "had not finished the kernel gemm");
 }
 
+static void kill_rank_2_in_memset(uint64_t unfinished_count) {
+    struct job_rank *rank = &job->ranks[2];
+    const uint64_t set = synthetic_shape(rank->part, "memset", KIND_MEMSET, (struct shape_row){0});
+    SYNTHETIC_ADD(rank->part, pending, rank->now_ns + rank->offset_ns, 7, set, unfinished_count);
+    job_kill(job, 2, PAUSE_NS, 0);
+}
+
+TEST(an_unfinished_memset_holds_a_rank_only_with_launches_behind_it) {
+    start();
+    kill_rank_2_in_memset(1);
+    assert_contains(text_at(finish_waiting_for_rank_2("absent"), "/warnings/0"), "rank 2 was in no collective");
+    start();
+    call(2, world, "AllReduce", -1);
+    kill_rank_2_in_memset(2);
+    assert_contains(text_at(finish_waiting_for_rank_2("held"), "/warnings/0"),
+                    "rank 2 had launches behind a memset that was not seen to end");
+}
+
 TEST(a_kernel_that_a_watchdog_aborted_still_counts) {
     start();
     for (unsigned rank = 1; rank < 4; rank++) {

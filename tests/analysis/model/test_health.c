@@ -88,6 +88,23 @@ TEST(a_killed_run_keeps_its_kernels_and_names_the_hung_one) {
     assert_int_equal(number_at(result, "/kernels/0/launches"), 5);
 }
 
+TEST(an_unfinished_copy_or_memset_is_not_called_a_hung_kernel) {
+    struct synthetic *gpu = begin_run(5);
+    const uint64_t set = synthetic_shape(gpu, "memset", KIND_MEMSET, (struct shape_row){0}),
+                   copy = synthetic_shape(gpu, "memcpy HtoD", KIND_COPY, (struct shape_row){0});
+    for (uint64_t stream = 1; stream <= 8; stream++)
+        SYNTHETIC_ADD(gpu, pending, gpu->now_ns, stream, .shape = stream % 2 ? set : copy, .count = 1);
+    SYNTHETIC_ADD(gpu, pending, gpu->now_ns + 1, .stream = 9, .shape = 1, .count = 1);
+    synthetic_kill(gpu);
+    const char *text = report();
+    assert_lacks(text, "this is the kernel: mem");
+    assert_contains(text, "The oldest is a memset, which may only lack its times");
+    assert_contains(text, "this is the kernel: early");
+    json_object *result = shell_json(JSON);
+    assert_int_equal(length_at(result, "/unfinished"), 1);
+    assert_string_equal(text_at(result, "/unfinished/0/name"), "early");
+}
+
 TEST(zero_and_reversed_times_are_counted_and_left_out) {
     struct synthetic *gpu = begin_run(5);
     SYNTHETIC_ADD(gpu, launch, .start_ns = gpu->now_ns, .shape = 1, .flags = LAUNCH_BAD_TIME);
