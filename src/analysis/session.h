@@ -56,7 +56,7 @@ const struct session *session_of_steps(const struct session *session);
 struct session *session_part_new(const struct session *session, bool is_of_whole_run, unsigned detail);
 
 const struct catalog *session_catalog(const struct session *session);
-/* Within the request's range, whichever steps it chose. Their count is 0 when nothing repeats. */
+/* Within the request's range, whichever steps it chose. Their count is 0 when none were found. */
 const struct steps *session_steps(const struct session *session);
 /* The same, with the parts of every listed step. */
 const struct steps *session_measured_steps(const struct session *session);

@@ -123,7 +123,7 @@ TEST(steps_that_do_not_exist_are_refused) {
 TEST(a_run_that_does_not_repeat_is_shown_whole) {
     write_run("run", (struct program){1, MS, MS, 0, 0});
     assert_contains(shell_ok("kerntap report run --steps steady").out,
-                    "No steps: nothing repeats. This is the whole run.");
+                    "No steps: no pattern of launches looks like a step. This is the whole run.");
     assert_null(json_at(shell_json(JSON), "/steps"));
     assert_contains(shell("kerntap report run --steps 1").err, "has no steps to choose from");
 }

@@ -284,7 +284,7 @@ struct steps *steps_find(const struct catalog *catalog, struct time_range range,
         steps->reason = !contenders->len                              ? "nothing was launched"
                         : marker_name                                 ? "the marker begins no whole step"
                         : part_row_count(list[0].part, &window_table) ? "no whole steps repeat inside the windows"
-                                                                      : "nothing repeats";
+                                                                      : "no pattern of launches looks like a step";
         return steps;
     }
     unsigned studies_left = MAX_RULES - 1;

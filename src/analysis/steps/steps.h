@@ -140,7 +140,7 @@ struct step_selection {
 
 struct steps {
     enum step_source source;
-    const char *reason; /* with STEPS_NONE, why: "nothing repeats". Then nothing below is set */
+    const char *reason; /* with STEPS_NONE, why, as in "nothing was launched". Then nothing below is set */
     const char *marker; /* the range or kernel that begins a step, unless they were detected */
     struct part *part;
     const struct device *device;

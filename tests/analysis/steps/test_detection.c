@@ -23,7 +23,7 @@ static void assert_no_steps(struct program *program) {
     const struct steps *steps = steps_of(folder, ALL_TIME, NULL);
     if (steps->source != STEPS_NONE)
         fail_msg("%u steps were invented for %s", (unsigned)steps->count, folder);
-    assert_string_equal(steps->reason, "nothing repeats");
+    assert_string_equal(steps->reason, "no pattern of launches looks like a step");
 }
 
 TEST(random_launches_have_no_steps) {
@@ -45,6 +45,13 @@ TEST(random_launches_have_no_steps) {
         }
         assert_no_steps(program);
     }
+}
+
+TEST(kernels_that_repeat_without_steps_get_a_true_reason) {
+    struct program *program = seeded_program("bursts", 0);
+    for (unsigned i = 0; i < 300; i++)
+        launch_one_of(program, "kernel", i / 100);
+    assert_no_steps(program);
 }
 
 TEST(stages_that_each_have_a_loop_are_no_steps) {

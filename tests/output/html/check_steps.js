@@ -138,6 +138,11 @@ await check("a run without steps says so, and divides its whole time", async () 
   const storm = synthesize("storm", 3000),
     overview = squeeze(await open(report(storm)));
   const [, duration, busy] = textReport(storm).match(/ in ([\d.]+ ms), GPU busy (\d+%)/) ?? [];
-  assert.match(overview, new RegExp(`^${duration} from the first launch.*No steps: nothing repeats.* ${busy} kernels`));
+  assert.match(
+    overview,
+    new RegExp(
+      `^${duration} from the first launch.*No steps: no pattern of launches looks like a step.* ${busy} kernels`,
+    ),
+  );
   assert.doesNotMatch(await show("timeline"), /step/i);
 });
