@@ -92,7 +92,9 @@ static bool print_warnings(const struct report *report, bool has_told_hang, FILE
     const unsigned most = report_is_brief(report) ? MAX_BRIEF_WARNINGS : MAX_SUMMARY_WARNINGS;
     const unsigned count = report->request.saved_as ? MIN(warnings->len, most) : warnings->len;
     for (unsigned i = 0; i < count; i++) {
-        g_autofree char *line = g_strconcat("kerntap: ", warnings->pdata[i], NULL);
+        const char *text = warnings->pdata[i], *stop = report->request.is_cramped ? strstr(text, ". ") : NULL;
+        g_autofree char *line =
+            stop ? g_strdup_printf("kerntap: %.*s. …", (int)(stop - text), text) : g_strconcat("kerntap: ", text, NULL);
         terminal_paragraph(stream, "", line);
     }
     if (count < warnings->len)
@@ -165,20 +167,32 @@ static void print_report(const void *subject, FILE *stream) {
     }
 }
 
-/* One row of the screen stays free for the shell's prompt. */
+/* Gives the text, and in `excess` the number of rows that do not fit. One row stays free for the shell's prompt. */
+static GString *draft_summary(const struct report *report, FILE *stream, unsigned *excess) {
+    unsigned row_count;
+    g_autofree char *draft = terminal_draft(stream, print_report, report, &row_count);
+    GString *text = g_string_new(draft);
+    row_count -= g_string_replace(text, "\n\n\n", "\n\n", 0); /* where a section had nothing to say */
+    if (report->request.is_cramped)
+        row_count -= g_string_replace(text, "\n\n", "\n", 0);
+    *excess = row_count - MIN(row_count, terminal_height(stream) - 1);
+    return text;
+}
+
+/* A summary is cramped only if that makes it fit, since one that scrolls anyway may as well be easy to read. */
 static void print_summary(struct report report, FILE *stream) {
     for (;;) {
-        unsigned row_count;
-        g_autofree char *draft = terminal_draft(stream, print_report, &report, &row_count);
-        g_autoptr(GString) text = g_string_new(draft);
-        row_count -= g_string_replace(text, "\n\n\n", "\n\n", 0); /* where a section had nothing to say */
+        unsigned excess;
+        g_autoptr(GString) text = draft_summary(&report, stream, &excess);
         const uint64_t top = report.request.top;
-        if (row_count < terminal_height(stream) || top <= LEAST_SUMMARY_ROWS) {
-            fputs(text->str, stream);
-            return;
+        if (excess && top > LEAST_SUMMARY_ROWS) {
+            report.request.top = report_is_brief(&report) ? top - 1 : MAX(top - MIN(excess, top), BRIEF_SUMMARY_ROWS);
+            continue;
         }
-        const uint64_t excess = row_count + 1 - terminal_height(stream);
-        report.request.top = report_is_brief(&report) ? top - 1 : MAX(top - MIN(excess, top), BRIEF_SUMMARY_ROWS);
+        report.request.is_cramped = true;
+        g_autoptr(GString) cramped = excess ? draft_summary(&report, stream, &excess) : NULL;
+        fputs(cramped && !excess ? cramped->str : text->str, stream);
+        return;
     }
 }
 

@@ -140,7 +140,7 @@ static void print_kernels(const struct report *report, FILE *stream) {
     const unsigned count =
         report_row_count(report, is_chosen ? report->kernels->len : MIN(report->kernels->len, USUAL_DETAILS));
     bool has_listed = false;
-    for (unsigned i = 0; i < count && !(has_listed && report_is_brief(report)); i++)
+    for (unsigned i = 0; i < count && !report->request.is_cramped && !(has_listed && report_is_brief(report)); i++)
         has_listed |= group_print_metrics(report, report->kernels->pdata[i],
                                           group_kernel(report->kernels->pdata[i])->name, stream);
     if (has_listed && !is_chosen && count < report->kernels->len && !report_is_brief(report))

@@ -1,5 +1,6 @@
 /* The summary of `record` is written with fewer and fewer rows until it fits the screen. Below a certain number it is
- * brief: it also leaves out what matters least, which `kerntap report` still shows. */
+ * brief: it also leaves out what matters least, which `kerntap report` still shows. If it does not fit even with one
+ * row, it is cramped: it has no empty lines and no list of metrics, and only the first sentence of each warning. */
 #pragma once
 
 #include "output/views/view.h"

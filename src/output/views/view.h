@@ -15,6 +15,7 @@ struct report_request {
     const char *sort;     /* or NULL */
     bool unfolds;         /* --unfold */
     const char *saved_as; /* set in the summary of `record` only */
+    bool is_cramped;      /* see summary.h */
 };
 
 struct report {
