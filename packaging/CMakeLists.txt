@@ -30,6 +30,12 @@ endif()
 install(DIRECTORY ../docs TYPE DOC)
 install(FILES ../README.md TYPE DOC OPTIONAL)
 install(FILES ../LICENSE TYPE DOC RENAME copyright)
+# What the manual links to outside docs/ is installed with it, in the places that it has in the source.
+file(GLOB_RECURSE linked CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../src/README.md ../examples/jit/*.[ch])
+foreach(file ${linked} LICENSE include/kerntap/jit.h tests/README.md tests/fuzz/README.md web/README.md)
+  get_filename_component(folder ${file} DIRECTORY)
+  install(FILES ../${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
+endforeach()
 
 set(notices ${CMAKE_INSTALL_DOCDIR}/third-party)
 install(FILES third-party.md DESTINATION ${notices} RENAME README.md)

@@ -14,6 +14,12 @@ static void assert_is_whole(const char *root) {
              root);
     shell_ok("grep -v '^#' $SOURCE_DIR/web/vendor/libraries | xargs -I @ ls %s/share/doc/kerntap/third-party/@.LICENSE",
              root);
+    const char *broken_links = shell_ok("cd %s/share/doc/kerntap && grep -roE --include='*.md' '\\]\\([^):#]+[)#]' . | "
+                                        "sed -E 's,[^/]*:\\]\\(,,; s,.$,,' | "
+                                        "while read -r path; do [ -e \"$path\" ] || echo \"$path\"; done",
+                                        root)
+                                   .out;
+    assert_string_equal(broken_links, "");
     assert_string_equal(shell("find %s | grep -Ei '/(lib(cu|nv|hsa|amd|hip|roc|duckdb)|nvdisasm)[^/]*$'", root).out,
                         "");
 }
