@@ -52,7 +52,7 @@ const hasNames = ({ headings, rows }) =>
  * @param {{top: number, isLimiting: boolean, unresolved?: Interval}} options `top` is the share that fills the bar
  */
 function meter(text, { top, isLimiting, unresolved }) {
-  if (text === "?" && unresolved) {
+  if (text.endsWith("?") && unresolved) {
     const title = `Unresolved: ${format.percent(unresolved.low)} to ${format.percent(unresolved.high)} of the peak`;
     return h("span", { class: "meter muted", title }, h("span", {}, text), bar(undefined, unresolved));
   }

@@ -33,19 +33,20 @@ static const struct reading *reading_for(const struct group *group, enum metric_
     return metric ? &group->counters->readings[metric->index] : &absent;
 }
 
-static struct share share_of(double value, double margin, bool is_estimate) {
+static struct share share_of(double value, double margin, bool is_estimate, bool is_sampled) {
     if (!isfinite(value))
         return (struct share){0};
     if (value - margin > BEYOND_PEAK || !isfinite(margin))
-        return (struct share){READING_UNRESOLVED, 1, 1, is_estimate};
+        return (struct share){READING_UNRESOLVED, 1, 1, is_estimate, is_sampled};
     const bool is_narrow = margin <= MARGIN_OF_VALUE * value || margin <= MARGIN_OF_PEAK;
-    return (struct share){is_narrow ? READING_KNOWN : READING_UNRESOLVED, CLAMP(value, 0, 1), margin, is_estimate};
+    return (struct share){is_narrow ? READING_KNOWN : READING_UNRESOLVED, CLAMP(value, 0, 1), margin, is_estimate,
+                          is_sampled};
 }
 
 /* Of one metric, or of the sum of the roles from `first` to `last`. */
 static struct share share_of_peak(const struct group *group, enum metric_role first, enum metric_role last) {
     double value = 0, margin = 0;
-    bool is_estimate = false;
+    bool is_estimate = false, is_sampled = false;
     for (enum metric_role role = first; role <= last; role++) {
         const struct reading *reading = reading_for(group, role);
         if (reading->state < READING_UNRESOLVED)
@@ -53,8 +54,9 @@ static struct share share_of_peak(const struct group *group, enum metric_role fi
         value += reading->value / reading->peak;
         margin += reading->margin / reading->peak;
         is_estimate |= reading->is_estimate;
+        is_sampled |= !reading->method;
     }
-    return share_of(value, margin, is_estimate);
+    return share_of(value, margin, is_estimate, is_sampled);
 }
 
 static void find_shares(const struct group *group, struct counters *counters) {
@@ -74,8 +76,8 @@ static void find_shares(const struct group *group, struct counters *counters) {
         return;
     const double slots = cycles->value * (double)group_first(group)->device->row.max_warps_per_sm;
     const double value = warps->value / slots;
-    counters->achieved_occupancy =
-        share_of(value, hypot(warps->margin / slots, value * cycles->margin / cycles->value), warps->is_estimate);
+    counters->achieved_occupancy = share_of(value, hypot(warps->margin / slots, value * cycles->margin / cycles->value),
+                                            warps->is_estimate, !warps->method || !cycles->method);
 }
 
 static void find_launch_limits(const struct group *group, struct counters *counters) {

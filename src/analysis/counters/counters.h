@@ -52,6 +52,7 @@ struct share {
     enum reading_state state;
     double value, margin;
     bool is_estimate; /* as in a reading */
+    bool is_sampled;  /* wholly or in part */
 };
 
 struct counters {

@@ -105,7 +105,7 @@ static char *warning(const struct report *report) {
 
 const struct view launch_stack_view = {.name = "stack",
                                        .key = "launch_stacks",
-                                       .detail = DETAIL_STACKS,
+                                       .detail = DETAIL_STACKS | STATISTICS_DETAIL,
                                        .add_rows = add_rows,
                                        .columns = columns,
                                        .warning = warning,

@@ -116,7 +116,7 @@ static char *warning(const struct report *report) {
 
 const struct view module_view = {.name = "module",
                                  .key = "modules",
-                                 .detail = DETAIL_OPERATORS,
+                                 .detail = DETAIL_OPERATORS | STATISTICS_DETAIL,
                                  .add_rows = add_rows,
                                  .columns = columns,
                                  .sql_name = "modules",

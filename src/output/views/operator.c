@@ -1,5 +1,6 @@
 /* `report --by operator`: the kernels' time by the framework's operator, its shapes, its phase and its module. */
 #include "analysis/counters/order.h"
+#include "analysis/diagnoses/diagnoses.h"
 #include "analysis/model/units.h"
 #include "analysis/operators/plain_names.h"
 #include "output/views/operators.h"
@@ -74,7 +75,7 @@ void operator_statistics_columns(struct sheet *sheet, struct group *group, unsig
     }
     timing_columns(sheet, group);
     COLUMN(sheet, group_share(group), "time_share");
-    COLUMN(sheet, group_counters(group)->limit, "limit", .csv_key = "limited_by");
+    COLUMN(sheet, group_limit(group), "limit", .csv_key = "limited_by");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         COLUMN(sheet, known_share(group, resource), sheet_print(sheet, "%s_share", resource_names[resource]));
 }
@@ -177,7 +178,9 @@ static const char *describe_bytes(struct sheet *sheet, const struct operator_sum
 
 static const char *describe_time(struct sheet *sheet, const struct operator_sum *row) {
     const double time_ns = row->group->profile->selection ? row->group->step_time_ns : row->group->time_ns;
-    return sheet_print(sheet, "%s", units_time(rint(time_ns)).text);
+    const bool is_serialised = group_times(row->group) != &row->group->times;
+    return sheet_print(sheet, "%s%s", sheet_mark(sheet, is_serialised, serialised_mark),
+                       units_time(rint(time_ns)).text);
 }
 
 /* The name needs room, so a table has fewer of the counters than one of kernels. */
@@ -199,7 +202,7 @@ static void table_columns(struct sheet *sheet, const struct operator_sum *row) {
     COLUMN(sheet, share_describe(sheet, group_counters(row->group)->shares[RESOURCE_DRAM]), NULL, FROM(115, "DRAM"));
     COLUMN(sheet, share_describe(sheet, group_counters(row->group)->shares[RESOURCE_TENSOR]), NULL,
            FROM(115, "tensor"));
-    COLUMN(sheet, report->profile->catalog->metrics->len ? group_counters(row->group)->limit : NULL, NULL, "<limit");
+    COLUMN(sheet, report->profile->catalog->metrics->len ? limit_describe(sheet, row->group) : NULL, NULL, "<limit");
     COLUMN(sheet, operator_place_describe(sheet, row, CLAMP(width / 4, 16, 44)), NULL, "<in");
     COLUMN(sheet, describe_operator(sheet, row), NULL, "operator");
     COLUMN(sheet, chief_kernel_id(row->group), "id", .only = SHEET_PAGE);
@@ -367,7 +370,7 @@ char *operators_describe_absence(const struct report *report) {
 
 const struct view operator_view = {.name = "operator",
                                    .key = "operators",
-                                   .detail = DETAIL_OPERATORS,
+                                   .detail = DETAIL_OPERATORS | STATISTICS_DETAIL,
                                    .add_rows = add_rows,
                                    .columns = columns,
                                    .sql_name = "operators",

@@ -26,6 +26,7 @@ static void print_table(const struct report *report, FILE *stream) {
 
 const struct view process_view = {.name = "process",
                                   .key = "processes",
+                                  .detail = STATISTICS_DETAIL,
                                   .add_rows = add_rows,
                                   .columns = columns,
                                   .covers_whole_run = true,

@@ -108,7 +108,7 @@ static char *warning(const struct report *report) {
 
 const struct view range_view = {.name = "range",
                                 .key = "ranges",
-                                .detail = DETAIL_RANGES,
+                                .detail = DETAIL_RANGES | STATISTICS_DETAIL,
                                 .add_rows = add_rows,
                                 .columns = columns,
                                 .warning = warning,

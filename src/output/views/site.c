@@ -55,7 +55,7 @@ static void print_table(const struct report *report, FILE *stream) {
 
 const struct view site_view = {.name = "site",
                                .key = "sites",
-                               .detail = DETAIL_SITES,
+                               .detail = DETAIL_SITES | STATISTICS_DETAIL,
                                .add_rows = add_rows,
                                .columns = columns,
                                .print_table = print_table};

@@ -13,8 +13,10 @@ enum {
 };
 
 static const struct {
-    struct mark unresolved, theoretical, serialised, estimated, borrowed, mixed;
+    struct mark unresolved, uncertain, beyond_peak, theoretical, serialised, estimated, borrowed, mixed;
 } marks = {{"?", "unresolved by sampling; --counters exact measures it"},
+           {"≈?", "too uncertain to estimate from other launches"},
+           {"!", "measured above the GPU's peak, so not shown"},
            {"≤", "theoretical occupancy"},
            {"*", "serialised times"},
            {"~", "estimated for the whole run"},
@@ -49,9 +51,16 @@ void timing_columns(struct sheet *sheet, const struct group *group) {
     }
 }
 
+/* An exact share has no margin, so it is unresolved only when it passes the peak. */
+static const struct mark *unresolved_mark(struct share share) {
+    return share.is_sampled ? &marks.unresolved : share.is_estimate ? &marks.uncertain : &marks.beyond_peak;
+}
+
 const char *share_describe(struct sheet *sheet, struct share share) {
+    if (share.state == READING_UNRESOLVED)
+        return sheet_print(sheet, "%s    ", sheet_mark(sheet, true, unresolved_mark(share)));
     if (share.state != READING_KNOWN)
-        return *sheet_mark(sheet, share.state == READING_UNRESOLVED, &marks.unresolved) ? "?    " : "";
+        return "";
     const char *mark = sheet_mark(sheet, share.is_estimate, &marks.borrowed);
     const double margin = rint(100 * share.margin);
     return margin > 0 ? sheet_print(sheet, "%s%.0f%% ±%-2.0f", mark, 100 * share.value, margin)
@@ -102,7 +111,7 @@ static const char *describe_mean(struct sheet *sheet, struct group *group) {
     return describe_time(sheet, group, mark, durations_mean_ns(group_times(group)));
 }
 
-static const char *describe_limit(struct sheet *sheet, struct group *group) {
+const char *limit_describe(struct sheet *sheet, struct group *group) {
     const char *limit = group_limit(group);
     return g_str_equal(limit, "mixed") ? sheet_print(sheet, "mixed%s", sheet_mark(sheet, true, &marks.mixed)) : limit;
 }
@@ -137,7 +146,7 @@ static void table_columns(struct sheet *sheet, struct group *group, unsigned oth
     SHOWN(180 | unless_summary, "FP64", SHARE(RESOURCE_FP64));
     SHOWN(150 | unless_summary, "issue", SHARE(RESOURCE_ISSUE));
     SHOWN(92, "occupancy", describe_occupancy(sheet, group_counters(group)));
-    SHOWN(report->profile->catalog->metrics->len ? 60 : UINT_MAX, "<limit", describe_limit(sheet, group));
+    SHOWN(report->profile->catalog->metrics->len ? 60 : UINT_MAX, "<limit", limit_describe(sheet, group));
 }
 
 static double known_share(struct share share) {
@@ -202,6 +211,8 @@ void statistics_columns(struct sheet *sheet, struct group *group, unsigned other
     COLUMN(sheet, group_share(group), "time_share");
     COLUMN(sheet, group->communication_ns > 0 ? group->communication_ns : NAN, "communication_ns", .only = SHEET_JSON);
     COLUMN(sheet, group_limit(group), "limit");
+    if (group && sheet->object && group_is_one_kernel(group))
+        json_add_bool(sheet->object, "mixed", group_is_mixed(group));
     COLUMN(sheet, counters->theoretical_occupancy, "theoretical", .within = "occupancy",
            .csv_key = "theoretical_occupancy");
     COLUMN(sheet, counters->occupancy_limiter, "limited_by", .within = "occupancy", .only = SHEET_JSON);

@@ -5,6 +5,10 @@
 #include "analysis/counters/counters.h"
 #include "output/views/view.h"
 
+/* A view with statistics_columns asks for this, so that all formats tell the same launches apart, and so agree on a
+ * row's limit and marks. */
+#define STATISTICS_DETAIL DETAIL_VARIANTS
+
 extern const struct mark *const estimated_mark, *const serialised_mark;
 
 /* "launches" and the times, which tables do not get from here. */
@@ -23,6 +27,8 @@ void graph_columns(struct sheet *sheet, uint64_t graph_node);
 
 /* "25% ±1", for a table. */
 const char *share_describe(struct sheet *sheet, struct share share);
+/* A group's limit, for a table. */
+const char *limit_describe(struct sheet *sheet, struct group *group);
 /* "128×4 / 256": the grid and the block. */
 const char *grid_describe(struct sheet *sheet, const struct shape_row *row);
 /* Launches in a step: "24", or "0.5" when they are not the same in each. */

@@ -122,7 +122,6 @@ static void brief_columns(struct sheet *sheet, const void *data) {
 
 void variants_add_json(json_object *object, struct group *kernel) {
     const GPtrArray *all = group_variants(kernel);
-    json_add_bool(object, "mixed", group_is_mixed(kernel));
     json_add_uint(object, "variant_count", all->len);
     json_object *list = all->len > 1 ? json_add_array(object, "variants") : NULL;
     for (unsigned i = 0; list && i < MIN(all->len, MAX_IN_KERNELS); i++)

@@ -66,6 +66,18 @@ TEST(launches_that_may_only_have_waited_keep_the_count_with_a_wide_margin) {
     assert_null(json_at(write_one_site(100, 50e6, 2000), READ));
 }
 
+TEST(a_share_that_cannot_be_shown_does_not_blame_sampling) {
+    assert_null(json_at(write_one_site(100, 50e6, 200), "/share_of_peak/dram"));
+    const char *table = shell_ok("kerntap report").out;
+    assert_contains(table, "≈? too uncertain to estimate from other launches");
+    assert_lacks(table, "sampling");
+
+    assert_null(json_at(write_one_site(100, 150e6, 100), "/share_of_peak/dram"));
+    table = shell_ok("kerntap report").out;
+    assert_contains(table, "! measured above the GPU's peak");
+    assert_lacks(table, "sampling");
+}
+
 /* A long and a short launch are measured. A second site, after "other", has only launches of `duration_us`. */
 static json_object *write_unmeasured_site(double short_read_bytes, uint64_t short_us, uint64_t duration_us) {
     shell_ok("rm -rf kerntap.ktap");

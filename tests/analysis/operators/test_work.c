@@ -68,3 +68,29 @@ TEST(the_ranges_of_emit_nvtx_give_operators_in_a_first_release_recording) {
     assert_int_equal(number_at(row, "/flop"), 128);
     assert_null(json_at(row, "/dtypes"));
 }
+
+/* The device's peak is 1,000 bytes a nanosecond. */
+static void call_measured(struct model *model, uint64_t blocks, uint64_t duration_ns, double dram_share) {
+    struct synthetic *gpu = model->gpu;
+    SYNTHETIC_ADD(gpu, measurement, gpu->now_ns, gpu->correlation + 1, .method = MEASURED_EXACTLY,
+                  .metrics = {(uint64_t[]){1, 2}, 2},
+                  .values = {(double[]){1000 * dram_share * (double)duration_ns, 0}, 2});
+    CALL(model, "aten::sum", "f32:8", .blocks = blocks, .duration_ns = duration_ns);
+}
+
+/* The mean of these launches is at 70% of the peak, but those with most of the time are not. */
+TEST(an_operator_has_one_limit_in_every_format) {
+    struct model *model = model_open("kerntap.ktap");
+    model->is_following = true;
+    synthetic_metric(model->gpu, "dram_read_bytes", 0);
+    synthetic_metric(model->gpu, "dram_write_bytes", 0);
+    for (int i = 0; i < 10; i++)
+        call_measured(model, 400, 40 * NS_PER_US, 1);
+    call_measured(model, 4000, 600 * NS_PER_US, 0.5);
+    model_end(model);
+    json_object *row = json_at(shell_json("kerntap report --by operator --format json"), "/operators/0");
+    assert_near(number_at(row, "/share_of_peak/dram/value"), 0.7, 0.01);
+    assert_string_equal(text_at(row, "/limit"), "unknown");
+    assert_contains(shell_ok("kerntap report --by operator").out, " unknown ");
+    assert_contains(shell_ok("kerntap report --by operator --format csv").out, ",unknown,");
+}

@@ -45,6 +45,11 @@ TEST(clearly_separate_durations_are_variants_and_their_row_is_marked) {
     assert_string_equal(list("/launches"), "40; 200");
     assert_string_equal(text_at(shell_json("kerntap report --format json"), "/kernels/0/mixed"), "true");
     assert_contains(shell_ok("kerntap report --steps all").out, "† mixes unlike launches");
+    assert_string_equal(text_at(shell_json("kerntap report --by range --format json"), "/outside_ranges/mixed"),
+                        "true");
+    for (const char *const *view = (const char *[]){"range", "process", NULL}; *view; view++)
+        assert_contains(shell_ok("COLUMNS=160 kerntap report --steps all --by %s", *view).out,
+                        "† mixes unlike launches");
 }
 
 TEST(a_spread_of_durations_and_a_cold_first_launch_are_one_variant) {
