@@ -85,8 +85,10 @@ static void open_window(void) {
     }
     /* The row comes first, so that no launch of the window is older than the window. */
     const uint32_t place = (gate.window + 1) % KEPT_WINDOWS;
+    const uint64_t now_ns = clock_recording_ns();
+    gate.opened_ns[place] = now_ns;
     gate.closed_ns[place] = UINT64_MAX;
-    JOURNAL_ADD(gate.journal, window, .time_ns = gate.opened_ns[place] = clock_recording_ns(), .id = ++gate.window);
+    JOURNAL_ADD(gate.journal, window, .time_ns = now_ns, .id = ++gate.window);
     origin_set_recording(true);
     gate.is_open = true;
 }
@@ -98,7 +100,9 @@ static void close_window(void) {
     if (gate.backend->closed)
         gate.backend->closed();
     origin_set_recording(false);
-    JOURNAL_ADD(gate.journal, window, .time_ns = gate.closed_ns[gate.window % KEPT_WINDOWS] = clock_recording_ns());
+    const uint64_t now_ns = clock_recording_ns();
+    gate.closed_ns[gate.window % KEPT_WINDOWS] = now_ns;
+    JOURNAL_ADD(gate.journal, window, .time_ns = now_ns);
 }
 
 /* It needs the lock. */

@@ -36,6 +36,16 @@ PINNED = [
     "export known-counts.ktap --format sqlite",
     "export torchrun.ktap --format sqlite",
     *(f"{command} --help" for command in COMMANDS),
+    # Steps, operators, memory, collectives and diagnoses.
+    *(f"report {name}.ktap --by {view} --top 1 --format {kind}" for kind in ("json", "csv")
+      for name, view in (("manual/lora", "step"), ("manual/lora", "operator"), ("manual/lora", "module"),
+                         ("memory/leak", "memory"), ("collectives/ddp", "collective"),
+                         ("diagnoses/softmax", "variant"))),
+    "report diagnoses/transposes.ktap --top 1 --format json",
+    "annotate diagnoses/transposes.ktap -k tr_tile<0> --format json",
+    "diff manual/lora.ktap manual/lora-sdpa.ktap --top 1 --format json",
+    "export collectives/ddp.ktap --format sqlite",
+    *(f"{command} -h" for command in [*COMMANDS, "standby", "top"]),
 ]
 
 
@@ -54,8 +64,9 @@ def read_database(path, is_whole):
 def output_of(kerntap, command, is_whole=False):
     """What a command gives, as nested lists and dictionaries."""
     words = command.split()
+    is_help = words[-1] in ("--help", "-h")
     with tempfile.TemporaryDirectory() as folder:
-        target = ["-o", f"{folder}/out"] if words[0] == "export" and "--help" not in words else []
+        target = ["-o", f"{folder}/out"] if words[0] == "export" and not is_help else []
         done = subprocess.run([kerntap, *words, *target], cwd=FIXTURES, capture_output=True, text=True)
         if done.returncode:
             return {"status": done.returncode, "error": done.stderr}
@@ -63,7 +74,7 @@ def output_of(kerntap, command, is_whole=False):
             return read_database(target[1], is_whole)
         if target:
             return hashlib.sha1(Path(target[1]).read_bytes()).hexdigest()
-    if "--help" in words:
+    if is_help:
         lines = re.findall(r"^  (?:(-\w), )?(--[\w-]+)", done.stdout, re.MULTILINE)
         return {flag: True for pair in lines for flag in pair if flag and flag != "--help-all"}
     if "json" in words:

@@ -1,7 +1,7 @@
 /* What the user could change, ranked by the most that each change can gain. Start here to read this folder.
  *
  * A piece of advice comes from one rule of the table in advice.c. A rule reads a scope (scope.h), which is a steady
- * step or, when nothing repeats, the whole run. Its gain is an upper bound: the time that the fix removes, less what
+ * step or, when it has no steps, the whole run. Its gain is an upper bound: the time that the fix removes, less what
  * would then bound the step instead. Gains overlap, so they do not add up. README.md states each rule's model. */
 #pragma once
 
