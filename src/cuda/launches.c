@@ -33,7 +33,7 @@ struct work {
     struct shape_row shape;
     uint64_t start_ns, end_ns, graph_node, size_bytes;
     uint32_t stream, correlation;
-    bool is_from_device; /* as are the rounds of a loop, where CUPTI sees them all; no call belongs to it */
+    bool has_no_call; /* it is a round of a graph's loop, or its call began before CUPTI started */
 };
 
 struct waiting_contexts {
@@ -73,7 +73,7 @@ static const char *copy_name(uint8_t kind) {
 #define COMMON_MEMBERS(record)                                                                                         \
     .shape.device = (record)->deviceId, .shape.context = (record)->contextId, .start_ns = (record)->start,             \
     .end_ns = (record)->end, .graph_node = (record)->graphNodeId, .stream = (record)->streamId,                        \
-    .correlation = calls_number((record)->correlationId), .is_from_device = !(record)->correlationId
+    .correlation = calls_number((record)->correlationId), .has_no_call = !(record)->correlationId
 
 static struct work read_kernel(const kernel_record *kernel) {
     const struct function_facts function = functions_find(kernel);
@@ -115,10 +115,21 @@ static void save_batch(void) {
     launches.batch_count = 0;
 }
 
+/* Whether its node has come under the same number before. */
+static bool is_repeat(const struct work *work) {
+    static struct memo seen;
+    const uint64_t key = memo_mix(memo_mix(0, work->correlation), work->graph_node);
+    if (memo_get(&seen, key))
+        return true;
+    memo_put(&seen, key, true);
+    return false;
+}
+
 /* False for a launch outside the windows, which has a record but no call. */
 static bool find_call(const struct work *work, struct call *call) {
-    if (work->is_from_device) {
-        parting_forbid_between_windows("once started again, it would record only one round of a graph's loop");
+    if (work->has_no_call) {
+        if (work->graph_node && is_repeat(work))
+            parting_forbid_between_windows("once started again, it would record only one round of a graph's loop");
         uint32_t window;
         if (!capture_find_window(work->start_ns, &window))
             launches_count_dropped(1);
@@ -143,14 +154,9 @@ static bool find_call(const struct work *work, struct call *call) {
 /* Under the number of a measured launch, the range profiler runs kernels of its own, copies memory to restore it, and
  * repeats the kernel for each pass. */
 static bool is_profilers_own(const struct work *work) {
-    static struct memo seen;
     if (work->kind != KIND_KERNEL)
         return !work->graph_node;
-    const uint64_t key = memo_mix(memo_mix(0, work->correlation), work->graph_node);
-    if (strcmp(work->name, "WaitNs") == 0 || strncmp(work->name, "tools_mem", 9) == 0 || memo_get(&seen, key))
-        return true;
-    memo_put(&seen, key, true);
-    return false;
+    return strcmp(work->name, "WaitNs") == 0 || strncmp(work->name, "tools_mem", 9) == 0 || is_repeat(work);
 }
 
 void launches_add(const CUpti_Activity *record) {

@@ -83,12 +83,8 @@ void parting_forbid(const char *reason) {
     atomic_compare_exchange_strong(&parting.prohibition, &(const char *){NULL}, reason);
 }
 
-static bool has_later_window(void) {
-    return capture_has_windows() && capture_shut_until_ns() != UINT64_MAX;
-}
-
 void parting_forbid_between_windows(const char *reason) {
-    if (has_later_window())
+    if (capture_has_later_windows())
         parting_forbid(reason);
 }
 
@@ -192,7 +188,7 @@ static void try_to_part(const CUpti_CallbackData *data) {
         parting.obstacle = "the program is capturing a graph";
         return;
     }
-    if (has_later_window() && launch_count < SET_UP_LAUNCHES) {
+    if (capture_has_later_windows() && launch_count < SET_UP_LAUNCHES) {
         parting.obstacle = "the program may still be setting up";
         return;
     }

@@ -26,7 +26,7 @@ static struct gate {
     struct schedule schedule;
     const char *range;
     bool follows_profiler_calls;
-    _Atomic bool has_windows;
+    _Atomic bool has_windows, has_many_windows;
 
     pthread_mutex_t lock;
     pthread_cond_t visit_ended;
@@ -67,6 +67,10 @@ uint64_t capture_shut_until_ns(void) {
     return unmet & CONDITION_VISIT || gate.is_abandoned ? UINT64_MAX
            : unmet & CONDITION_CLOCK                    ? gate.clock_change_ns
                                                         : 0;
+}
+
+bool capture_has_later_windows(void) {
+    return gate.has_many_windows && capture_shut_until_ns() != UINT64_MAX;
 }
 
 void capture_abandon(const struct problem *problem) {
@@ -180,6 +184,7 @@ static bool start_windows(struct problem *problem) {
     origin_set_recording(false);
     gate.unmet = CONDITION_CLOCK | (gate.range ? CONDITION_RANGE : 0);
     gate.follows_profiler_calls = gate.range && names_profiler_calls(gate.range);
+    gate.has_many_windows = gate.schedule.duty_ppm || gate.range;
     gate.has_windows = true;
     pthread_cond_signal(&gate.visit_ended); /* the last visit's thread may still be there */
     const bool needs_thread = follow_clock() && !gate.keeps_time;

@@ -50,6 +50,8 @@ bool capture_is_open(void);
 bool capture_has_windows(void);
 /* Whether capture_on_profiler_call has any effect. */
 bool capture_follows_profiler_calls(void);
+/* Whether another window may follow the one that is open or was open last. */
+bool capture_has_later_windows(void);
 /* The number of the window that is open or was open last. It is 0 in a run without windows. */
 uint32_t capture_window(void);
 /* Gives the window that was open at this time of the recording, or 0. False when that is too long ago to tell. */

@@ -194,6 +194,15 @@ TEST(a_program_runs_bare_between_capture_ranges) {
     assert_text(launches(ranges.report), "inside=2");
 }
 
+/* A node that comes once without a call may have been launched just as CUPTI started. */
+TEST(a_loop_keeps_cupti_in_only_for_later_windows) {
+    const char *making = "capture { run node } condition instantiate";
+    assert_contains(visit("kerntap standby", making, "graph sync sleep-ms 1", VISIT).out, "bare\n");
+    whole(run(TRACE "--capture-range cuda gpu context 0 " SET_UP
+                    "%s linked-start graph sync linked-stop until bare " OUTSIDE,
+              making));
+}
+
 TEST(cupti_leaves_only_when_no_other_thread_is_in_its_code) {
     const struct result result = whole(run(
         "SIM_LINGER_MS=600 " TRACE "--duration 0.2 gpu context 0 threads 1 { name pt_autograd_0 sleep-ms 100 memset } "
@@ -219,8 +228,9 @@ TEST(cupti_stays_while_leaving_would_harm_the_program) {
         SET_UP "linked-start run inside sync linked-stop sleep-ms 1500 run hung for-ms 300 " OUTSIDE "watch _exit 0",
         "linked-start run inside linked-stop sleep-ms 1500 repeat 900 { run setting_up } for-ms 50 " OUTSIDE "watch",
         SET_UP "context 0 linked-start run inside linked-stop for-ms 1600 " OUTSIDE "watch",
-        SET_UP "capture { run node } condition instantiate linked-start graph sync linked-stop for-ms 1600 " OUTSIDE
-               "watch",
+        SET_UP
+        "capture { run node } condition instantiate linked-start graph graph sync linked-stop for-ms 1600 " OUTSIDE
+        "watch",
         SET_UP "start run inside stop for-ms 1600 " OUTSIDE "watch"};
     g_autoptr(GString) command = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
