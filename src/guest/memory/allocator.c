@@ -51,8 +51,8 @@ static struct {
 static struct {
     _Atomic(struct journal *) journal; /* NULL until PyTorch has been found */
     free_memory_reader *read_free;
-    bool follows_tensors, has_looked, has_key;
-    _Atomic bool is_started, wants_pool, has_lost_pool;
+    bool follows_tensors, has_key;
+    _Atomic bool is_started, has_looked, wants_pool, has_lost_pool;
     pthread_key_t reader_key;
     _Atomic uint64_t sites_paid_until_ns;
     _Atomic uint8_t devices[MAX_TENSOR_DEVICES]; /* by PyTorch's number: ours plus 1, or 0 when not known yet */
