@@ -78,8 +78,10 @@ static bool has_failed_to_start(const struct run *run, int status) {
 static bool follow(struct run *run, struct program *program, int *status) {
     g_array_append_val(run->pids, program->relay.program);
     recorder_attach(run);
-    if (!program_start(program, run->environment))
+    if (!program_start(program, run->environment)) {
+        relay_serve(&program->relay, UINT64_MAX, status);
         return false;
+    }
     const bool has_ended = relay_serve(&program->relay, clock_monotonic_ns() + START_NS, status);
     if (has_ended && has_failed_to_start(run, *status)) {
         terminal_line(stderr, "kerntap: the program did not start, so %s stays as it was.", run->folder->name);
@@ -98,13 +100,16 @@ static bool must_start(GError **error) {
     return true;
 }
 
+/* It always waits for the program's end, at which the supervisor sends it SIGCONT. Were it exiting by then, that signal
+ * could cancel the stop that LeakSanitizer waits for. */
 static void be_recorder(struct run *run, struct program *program, GError **error) {
     int status = 0;
     if (!recorder_open(run, program->relay.supervisor, error)) {
         if (!must_start(error))
             program_cancel(program);
-        else if (program_start(program, run->environment))
-            relay_serve(&program->relay, UINT64_MAX, &status);
+        else
+            program_start(program, run->environment);
+        relay_serve(&program->relay, UINT64_MAX, &status);
         return;
     }
     run->access_fd = program->access_fd;
