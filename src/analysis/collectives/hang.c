@@ -2,6 +2,7 @@
 
 #include "analysis/collectives/disagreement.h"
 #include "analysis/collectives/lateness.h"
+#include "analysis/model/health.h"
 #include "analysis/model/keys.h"
 #include "analysis/model/units.h"
 #include "base/clock.h"
@@ -56,18 +57,14 @@ static struct ending read_ending(const struct catalog *catalog, struct part *par
     PART_FOREACH(part, loss, row)
         if (loss_kind_of(row) == LOSS_COLLECTIVES)
             return (struct ending){0};
-    g_autoptr(GHashTable) streams = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    PART_FOREACH(part, pending, row)
-        g_hash_table_insert(streams, GSIZE_TO_POINTER(row->stream), g_memdup2(row, sizeof *row));
-    g_autoptr(GList) rows = part->has_ending ? NULL : g_hash_table_get_values(streams);
-    for (const GList *item = rows; item; item = item->next) {
-        const struct pending_row *row = item->data;
-        const struct binding *shape = bindings_find(catalog->parts[part->index].shapes, row->shape);
-        const uint64_t age_ns = part->last_ns - MIN(MAX(row->time_ns, last_launch_ns(part)), part->last_ns);
-        const struct kernel *oldest = row->shape && shape ? ((const struct shape *)shape->item)->kernel : NULL;
+    g_autoptr(GArray) unfinished = g_array_new(false, false, sizeof(struct hung_launch));
+    if (!part->has_ending && ending.pause_ns)
+        hung_launches_find(catalog, part, unfinished);
+    ARRAY_FOREACH(unfinished, const struct hung_launch, launch) {
+        const uint64_t age_ns = part->last_ns - MIN(MAX(launch->row.time_ns, last_launch_ns(part)), part->last_ns);
+        const struct kernel *oldest = launch->shape->kernel;
         /* A copy or memset may only lack its times, so it counts only when other launches are behind it. */
-        if (oldest && (oldest->kind == KIND_KERNEL || row->count > 1) && age_ns > ending.pending_ns &&
-            ending.pause_ns) {
+        if ((oldest->kind == KIND_KERNEL || launch->row.count > 1) && age_ns && age_ns >= ending.pending_ns) {
             ending.pending = oldest;
             ending.pending_ns = age_ns;
         }

@@ -107,8 +107,7 @@ char *hung_launch_describe(const struct health *health, const struct hung_launch
                                  wait, oldest->name);
 }
 
-/* Adds the oldest unfinished launch of each stream to `unfinished`. */
-static void find_unfinished(const struct catalog *catalog, struct part *part, GArray *unfinished) {
+void hung_launches_find(const struct catalog *catalog, struct part *part, GArray *unfinished) {
     g_autoptr(GHashTable) streams = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     PART_FOREACH(part, pending, row)
         g_hash_table_insert(streams, GSIZE_TO_POINTER(row->stream), g_memdup2(row, sizeof *row));
@@ -164,7 +163,7 @@ static void find_endings(struct health *health) {
         if (part->has_ending)
             continue;
         health->is_cut_short |= !health->is_running;
-        find_unfinished(health->profile->catalog, part, unfinished);
+        hung_launches_find(health->profile->catalog, part, unfinished);
         if (!health->is_running && count++ < MAX_NAMED_PROCESSES)
             health_warn(health,
                         "Process %" PRIu64 " (%s%s%s) was cut short, or still runs: its last moments are missing.",

@@ -36,6 +36,8 @@ DEFINE_OWNER(health)
 bool health_is_damaged(const struct health *health);
 /* The first value of a setting, or NULL. */
 const char *health_setting(const struct health *health, const char *name);
+/* Adds the oldest unfinished launch of each of the part's streams to `unfinished`, an array of struct hung_launch. */
+void hung_launches_find(const struct catalog *catalog, struct part *part, GArray *unfinished);
 /* The sentence that the warnings have for it. The caller frees it. */
 char *hung_launch_describe(const struct health *health, const struct hung_launch *hung);
 /* "Lost 12 launches: the cause." The caller frees it. */

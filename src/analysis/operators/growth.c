@@ -1,6 +1,7 @@
 #include "analysis/operators/growth.h"
 
 #include "analysis/model/keys.h"
+#include "analysis/model/sorted.h"
 
 enum {
     MAX_PATTERNS = 4, /* one for each size of batch, say */
@@ -307,14 +308,7 @@ void growth_finish(struct growth *growth) {
 }
 
 static int64_t level_at(const struct pattern *pattern, uint64_t time_ns) {
-    unsigned after = 0;
-    for (unsigned end = pattern->rounds->len; after < end;) {
-        const unsigned middle = after + (end - after) / 2;
-        if (ROUND(pattern, middle)->start_ns <= time_ns)
-            after = middle + 1;
-        else
-            end = middle;
-    }
+    const unsigned after = sorted_count_until(pattern->rounds, offsetof(struct round, start_ns), time_ns);
     return after && !pattern->is_void ? ROUND(pattern, after - 1)->level : NO_LEVEL;
 }
 

@@ -21,20 +21,13 @@ static const struct {
     {TRAIT_ATTENTION, {"attention", "attn", "flash", "fmha", "sdpa", "softmax"}, {NULL}},
 };
 
-static bool mentions(const char *name, const char *const *words) {
-    for (; *words; words++)
-        if (strstr(name, *words))
-            return true;
-    return false;
-}
-
 uint8_t *traits_new(const struct catalog *catalog) {
     uint8_t *traits = g_new0(uint8_t, catalog->kernels->len + 1);
     POINTERS_FOREACH(catalog->kernels, const struct kernel, kernel) {
         g_autofree char *name = g_ascii_strdown(kernel->name, -1);
         traits[kernel->index] = kernel->kind == KIND_KERNEL ? TRAIT_KERNEL : 0;
         for (size_t i = 0; i < G_N_ELEMENTS(trait_words); i++)
-            if (mentions(name, trait_words[i].words) && !mentions(name, trait_words[i].unless))
+            if (text_mentions(name, trait_words[i].words) && !text_mentions(name, trait_words[i].unless))
                 traits[kernel->index] |= trait_words[i].trait;
     }
     return traits;
