@@ -132,7 +132,10 @@ static bool has_left(struct problem *problem) {
     return false;
 }
 
-static const struct standby_backend standby_hooks = {"cuda", prepare_visit, begin_visit, tracing_is_drained, has_left};
+static const struct standby_backend standby_hooks = {
+    "cuda",      prepare_visit,
+    begin_visit, tracing_is_drained,
+    has_left,    .graph_limit = ", and their loops show only one round"};
 
 static _Atomic bool is_recorded_from_start;
 

@@ -87,11 +87,11 @@ static void open_window(void) {
         gate.refusal = problem;
         return;
     }
-    /* The row comes first, so that no launch of the window is older than the window. */
     const uint32_t place = (gate.window + 1) % KEPT_WINDOWS;
     const uint64_t now_ns = clock_recording_ns();
     gate.opened_ns[place] = now_ns;
     gate.closed_ns[place] = UINT64_MAX;
+    /* The row comes first, so that no launch of the window is older than the window. */
     JOURNAL_ADD(gate.journal, window, .time_ns = now_ns, .id = ++gate.window);
     origin_set_recording(true);
     gate.is_open = true;

@@ -72,7 +72,7 @@ static void note_late_start(void) {
     JOURNAL_ADD(guest_journal(), setting, .name = ATTACHED_SETTING, .value = has_ranges ? "standby" : "ptrace");
     journal_notice(guest_journal(),
                    "The program was running already, so graphs that it had made have no operators or ranges%s%s.",
-                   strcmp(standby.backend->role, "cuda") == 0 ? ", and their loops show only one round" : "",
+                   standby.backend->graph_limit ?: "",
                    has_ranges ? "" : ". NVTX ranges are missing, which `kerntap standby` would keep");
 }
 

@@ -18,6 +18,8 @@ struct standby_backend {
     /* Whether the program runs as it did before the visit. If not, the problem says what is waited for, or has no
      * text when that makes no difference to the program. */
     bool (*has_left)(struct problem *problem);
+    /* What else this back end misses of graphs from before the visit, as the end of a sentence; or NULL. */
+    const char *graph_limit;
 };
 
 /* Opens a mailbox. It is quick, and returns 0 or a negative errno. Call it again in a child of fork, or when the
