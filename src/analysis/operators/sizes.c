@@ -13,7 +13,9 @@ struct variant {
     const struct operation *operation, *sure;
     struct site *site;
     uint64_t first, last, calls;
-    bool is_grown; /* it took the place of smaller sizes */
+    bool is_grown;     /* it took the place of smaller sizes */
+    bool is_recurring; /* its line had the same sizes in another step of training, under other callers */
+    uint64_t step;     /* of its first launch */
 };
 
 struct site {
@@ -32,12 +34,15 @@ struct pair {
 struct sizes {
     struct operations *store;
     GHashTable *variants, *sites; /* by their operations */
-    uint64_t launch_count;
-    struct intern sightings; /* struct pair, of followed operations */
-    struct intern keys;      /* struct pair, of sites */
-    GPtrArray *commons;      /* by the number of a key: struct operation, or NULL */
-    struct intern questions; /* struct pair */
-    GArray *answers;         /* struct sized_site, by the number of a question */
+    uint64_t launch_count, step;
+    bool is_after_backward;
+    struct intern lines;      /* struct pair: an operation without its stack, and its line in place of a grid */
+    GPtrArray *first_at_line; /* by the number of a line: struct variant */
+    struct intern sightings;  /* struct pair, of followed operations */
+    struct intern keys;       /* struct pair, of sites */
+    GPtrArray *commons;       /* by the number of a key: struct operation, or NULL */
+    struct intern questions;  /* struct pair */
+    GArray *answers;          /* struct sized_site, by the number of a question */
 };
 
 static void site_free(void *site) {
@@ -47,8 +52,11 @@ static void site_free(void *site) {
 
 struct sizes *sizes_new(struct operations *store) {
     struct sizes *sizes = g_new(struct sizes, 1);
-    *sizes = (struct sizes){store, g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                            g_hash_table_new_full(NULL, NULL, NULL, site_free), .commons = g_ptr_array_new(),
+    *sizes = (struct sizes){store,
+                            g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                            g_hash_table_new_full(NULL, NULL, NULL, site_free),
+                            .commons = g_ptr_array_new(),
+                            .first_at_line = g_ptr_array_new(),
                             .answers = g_array_new(false, false, sizeof(struct sized_site))};
     return sizes;
 }
@@ -56,6 +64,8 @@ struct sizes *sizes_new(struct operations *store) {
 void sizes_free(struct sizes *sizes) {
     g_hash_table_unref(sizes->variants);
     g_hash_table_unref(sizes->sites);
+    intern_free(&sizes->lines);
+    g_ptr_array_unref(sizes->first_at_line);
     intern_free(&sizes->sightings);
     intern_free(&sizes->keys);
     intern_free(&sizes->questions);
@@ -91,16 +101,38 @@ static void add_sighting(struct sizes *sizes, struct site *site, struct pair pai
         site->is_overfull |= !intern_find(&sizes->sightings, &pair, sizeof pair);
 }
 
+static void count_steps(struct sizes *sizes, enum operator_phase phase) {
+    sizes->step += phase == OPERATOR_PHASE_FORWARD && sizes->is_after_backward;
+    if (phase == OPERATOR_PHASE_FORWARD || phase == OPERATOR_PHASE_BACKWARD)
+        sizes->is_after_backward = phase == OPERATOR_PHASE_BACKWARD;
+}
+
+/* A script may run one step to warm up, and then call the same function from its loop. Those are two sites. */
+static void compare_with_other_callers(struct sizes *sizes, struct variant *variant) {
+    struct operation stackless = *variant->operation;
+    stackless.stack = NULL;
+    const struct pair line = {operations_add(sizes->store, stackless), (uintptr_t)operation_line(variant->operation)};
+    const uint32_t index = index_of_key(&sizes->lines, &line, sizeof line, NULL);
+    if (index == sizes->first_at_line->len)
+        g_ptr_array_add(sizes->first_at_line, variant);
+    struct variant *first = sizes->first_at_line->pdata[index];
+    if (first->step != variant->step)
+        first->is_recurring = variant->is_recurring = true;
+}
+
 const struct operation *sizes_add(struct sizes *sizes, const struct operation *operation, uint64_t grid,
                                   const struct operation *before) {
     const struct variant *earlier = before ? g_hash_table_lookup(sizes->variants, before) : NULL;
     const bool begins_call = !before || operation != before;
+    count_steps(sizes, operation->phase);
     struct variant *variant = g_hash_table_lookup(sizes->variants, operation);
     if (!variant) {
         variant = g_new(struct variant, 1);
-        *variant = (struct variant){operation, .site = site_of(sizes, operation), .first = sizes->launch_count};
+        *variant = (struct variant){operation, .site = site_of(sizes, operation), .first = sizes->launch_count,
+                                    .step = sizes->step};
         g_hash_table_insert(sizes->variants, (void *)operation, variant);
         g_ptr_array_add(variant->site->variants, variant);
+        compare_with_other_callers(sizes, variant);
     }
     variant->last = sizes->launch_count++;
     variant->calls += begins_call;
@@ -147,9 +179,10 @@ static void judge_site(struct sizes *sizes, struct site *site) {
     POINTERS_FOREACH(site->variants, const struct variant, variant)
         common = operations_common(sizes->store, common, variant->operation);
     POINTERS_FOREACH(site->variants, struct variant, variant) {
-        variant->sure = site->calls < 2 || site->is_overfull ? site->operation
-                        : variant->calls < 2                 ? common
-                                                             : variant->operation;
+        variant->sure = site->is_overfull                              ? site->operation
+                        : variant->calls >= 2 || variant->is_recurring ? variant->operation
+                        : site->calls >= 2                             ? common
+                                                                       : site->operation;
         /* Sizes that outlast the growing ones are their own kind, as a token's are beside those of ever longer prompts.
          */
         const bool lasts = !variant->is_grown && variant->calls > 2 * site->grown_calls;

@@ -7,6 +7,8 @@
  * - Sizes in which the site varies, where this set of sizes was seen in one call only.
  * - All of them, where the whole site was seen in one call only.
  *
+ * The same line with the same sizes in another step of training counts as a second call, whoever called it then.
+ *
  * Where that leaves sizes open, as for the two operands that one line casts, the site that came before may settle them.
  *
  * The table borrows the store and belongs to one thread. */

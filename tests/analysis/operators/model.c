@@ -63,7 +63,8 @@ uint64_t model_call(struct model *model, struct call call) {
     if (id)
         SYNTHETIC_ADD(model->gpu, operator, id, call.parent, call.name,
                       {(uint64_t *)(void *)numbers->data, numbers->len}, .phase = call.phase ?: OPERATOR_PHASE_FORWARD,
-                      .module = call.module ? module_id(model, call.module) : 0, .generated = call.generated);
+                      .module = call.module ? module_id(model, call.module) : 0, .stack = call.stack,
+                      .generated = call.generated);
     synthetic_launch_row(model->gpu, (struct launch_row){.duration_ns = call.duration_ns ?: 100000,
                                                          .shape = shape,
                                                          .call_ns = model->gpu->now_ns,

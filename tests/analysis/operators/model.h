@@ -20,6 +20,7 @@ struct call {
     uint64_t blocks, duration_ns;
     uint64_t parent;
     uint64_t generated; /* frame.id */
+    uint64_t stack;     /* path.id */
 };
 
 struct model *model_open(const char *folder);

@@ -119,6 +119,34 @@ TEST(one_followed_step_proves_neither_sizes_nor_layers) {
     assert_lacks(lines, "100");
 }
 
+/* One step warms up, and a loop on another line runs the others. Only the first two are followed. */
+static const char *train_after_warm_up(int warm_up_batch) {
+    struct model *model = model_open("run.ktap");
+    SYNTHETIC_ADD(model->gpu, frame, 1, FRAME_PYTHON, "step", "train.py", .line = 10);
+    for (uint64_t caller = 2; caller <= 3; caller++) {
+        SYNTHETIC_ADD(model->gpu, frame, caller, FRAME_PYTHON, "main", "train.py", .line = 20 + caller);
+        SYNTHETIC_ADD(model->gpu, path, 2 * caller - 3, 0, caller);
+        SYNTHETIC_ADD(model->gpu, path, 2 * caller - 2, 2 * caller - 3, 1);
+    }
+    for (int step = 0; step < 20; step++) {
+        model->is_following = step < 2;
+        model_begin_step(model);
+        for (int i = 0; i < 24; i++)
+            CALL(model, text("aten::op%d", i), text("f32:%d,64", step ? 8 : warm_up_batch), "body",
+                 i < 12 ? OPERATOR_PHASE_FORWARD : OPERATOR_PHASE_BACKWARD, .stack = step ? 4 : 2);
+    }
+    model_end(model);
+    return operator_lines("--steps 5-14");
+}
+
+TEST(a_warm_up_step_from_another_line_confirms_the_sizes_of_the_loop) {
+    assert_contains(train_after_warm_up(8), "\n10 aten::op15 f32[8,64] @body\n");
+}
+
+TEST(a_warm_up_step_with_other_sizes_confirms_none) {
+    assert_contains(train_after_warm_up(4), "\n10 aten::op15 f32[?,?] @body\n");
+}
+
 TEST(a_short_batch_keeps_its_operators_but_not_the_sizes_of_fixed_grids) {
     struct model *model = model_open("run.ktap");
     for (int step = 0; step < 10; step++) {
