@@ -7,7 +7,8 @@
 /* What callers may decide by. The text is only for people. */
 enum problem_kind {
     PROBLEM_OTHER,
-    PROBLEM_NEEDS_EXACT_COUNTERS /* sampling cannot give a metric, and the text says why */
+    PROBLEM_NEEDS_EXACT_COUNTERS, /* sampling cannot give a metric, and the text says why */
+    PROBLEM_MAY_PASS              /* a later try may succeed */
 };
 
 struct problem {

@@ -72,7 +72,7 @@ static bool wait_until(struct top *top, uint64_t deadline_ns, GError **error) {
     for (uint64_t now_ns; !top->is_over && !watched[1].revents && (now_ns = clock_monotonic_ns()) < deadline_ns;) {
         poll(watched, G_N_ELEMENTS(watched), (int)MIN((deadline_ns - now_ns) / NS_PER_MS + 1, TURN_MS));
         top->is_over = watched[0].revents;
-        if (top->program && !top->is_over && !top_program_advance(top->program, error))
+        if (top->program && !top->is_over && !top_program_advance(top->program, &top->reading, error))
             return false;
     }
     return true;
@@ -113,7 +113,7 @@ static int top_run(GOptionContext *context, char ***arguments, GError **error) {
     top->count = UINT64_MAX;
     struct problem problem;
     if (read_options(top, context, arguments, error) &&
-        (meter_start(&top->meter, &problem) || FAIL(error, "%s", problem.text))) {
+        (meter_start(&top->meter, top->pids, &problem) || FAIL(error, "%s", problem.text))) {
         top->signal_fd = catch_endings();
         watch(top, error);
         g_clear_pointer(&top->program, top_program_free);

@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "cli/visit_link.h"
 #include "cpu/process.h"
+#include "cuda/vendor/lull.h"
 #include "output/render/terminal.h"
 #include "output/views/operators.h"
 #include "output/views/sections.h"
@@ -223,10 +224,24 @@ static void hear_visitors(struct top_program *program) {
     }
 }
 
-bool top_program_advance(struct top_program *program, GError **error) {
+/* The window's recorder has no counters, so it cannot look for a lull itself. Any GPU may be the program's. */
+static bool open_window_if_safe(struct top_program *program, const struct meter_reading *reading, GError **error) {
+    for (const struct gpu_reading *gpu = reading->gpus; gpu < reading->gpus + reading->gpu_count; gpu++) {
+        if (!gpu->lacks_lull)
+            continue;
+        g_free(program->failure);
+        program->failure = g_strdup_printf(
+            LULL_MISSING ". If the program does not use that GPU, hide it with CUDA_VISIBLE_DEVICES", gpu->index);
+        plan_next_window(program);
+        return program->window_count || FAIL(error, "%s", program->failure);
+    }
+    return open_window(program, error);
+}
+
+bool top_program_advance(struct top_program *program, const struct meter_reading *reading, GError **error) {
     int status;
     if (!program->recorder)
-        return clock_monotonic_ns() < program->due_ns || open_window(program, error);
+        return clock_monotonic_ns() < program->due_ns || open_window_if_safe(program, reading, error);
     hear_visitors(program);
     if (waitpid(program->recorder, &status, WNOHANG) != program->recorder)
         return true;

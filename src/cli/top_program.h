@@ -3,6 +3,7 @@
  * Each window is a `kerntap record -p` in a child process, into a temporary folder that is removed once it is read. */
 #pragma once
 
+#include "cuda/sampler/meter.h"
 #include "output/render/json.h"
 
 struct top_program;
@@ -13,8 +14,9 @@ struct top_program *top_program_new(char *const *pids, GError **error);
 void top_program_free(struct top_program *program);
 DEFINE_OWNER(top_program)
 
-/* Starts a window when it is due, and reads one that has ended. Call it often. It fails if the first window does. */
-bool top_program_advance(struct top_program *program, GError **error);
+/* Starts a window when it is due, and reads one that has ended. Call it often. It fails if the first window does.
+ * No window starts while the reading shows a persistent kernel. */
+bool top_program_advance(struct top_program *program, const struct meter_reading *reading, GError **error);
 /* How many windows have ended. */
 unsigned top_program_window_count(const struct top_program *program);
 bool top_program_has_ended(const struct top_program *program);

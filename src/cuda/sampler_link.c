@@ -18,6 +18,7 @@ enum {
 /* Sampling keeps a core busy, so it pauses when the program has launched nothing for this long. */
 #define IDLE_NS (2 * NS_PER_S)
 #define RENEWAL_NS (100 * NS_PER_MS)
+#define LULL_POLL_NS (2 * NS_PER_MS)
 
 static struct {
     _Atomic(const char *) address;
@@ -30,7 +31,9 @@ static struct {
     struct kernel_times kernels[MAX_DEVICES];
 } sampler;
 
-static bool send_lease(struct lease lease, bool waits) {
+/* With `answer`, it waits for one, and leaves it as it was if none comes. */
+static bool send_lease(struct lease lease, uint8_t *answer) {
+    const bool waits = answer;
     memcpy(lease.cupti_path, nv.cupti_path, sizeof lease.cupti_path);
     const struct socket_name name = socket_name(sampler.address ?: "");
     const struct timeval patience = {.tv_sec = START_PATIENCE_MS / 1000};
@@ -42,14 +45,14 @@ static bool send_lease(struct lease lease, bool waits) {
     if (sendto(fd, &lease, sizeof lease, MSG_NOSIGNAL | (waits ? 0 : MSG_DONTWAIT),
                (const struct sockaddr *)&name.address, name.size) < 0)
         return errno == EAGAIN;
-    if (waits)
-        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, START_PATIENCE_MS);
+    if (waits && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, START_PATIENCE_MS) == 1)
+        recv(fd, answer, sizeof *answer, MSG_DONTWAIT);
     return true;
 }
 
 void sampler_link_start(void) {
     sampler.address = guest_options()->sampler_socket;
-    if (sampler.address && !send_lease((struct lease){.kind = LEASE_WARM_UP}, false)) {
+    if (sampler.address && !send_lease((struct lease){.kind = LEASE_WARM_UP}, NULL)) {
         journal_notice(guest_journal(),
                        "Counters were not sampled: this process cannot reach the sampler, as happens on "
                        "another host or in a container. Put `kerntap record` in there too.");
@@ -68,10 +71,31 @@ void sampler_link_add_device(CUdevice device, bool waits) {
         return;
     sampler.uuids[device] = device_uuid(device);
     const enum lease_kind kind = capture_is_open() ? LEASE_SAMPLE : LEASE_STANDBY;
-    if (!send_lease((struct lease){.kind = kind, .uuid = sampler.uuids[device]}, waits))
+    if (!send_lease((struct lease){.kind = kind, .uuid = sampler.uuids[device]}, waits ? &(uint8_t){0} : NULL))
         journal_loss(guest_journal(), LOSS_COUNTER_SAMPLES, 0, "the sampler could not be reached");
     sampler.active_ns = clock_monotonic_ns();
     sampler.devices |= bit;
+}
+
+static bool is_lull_awaited(unsigned device) {
+    uint8_t lull = LULL_UNKNOWN;
+    send_lease((struct lease){.kind = LEASE_SEEK_LULL, .uuid = sampler.uuids[device]}, &lull);
+    return lull == LULL_AWAITED;
+}
+
+bool sampler_link_await_lull(struct problem *problem) {
+    for (unsigned device = 0; device < MAX_DEVICES; device++) {
+        /* The first answer may be slow, since the sampler has to set up. */
+        if (!(sampler.devices >> device & 1) || !is_lull_awaited(device))
+            continue;
+        for (const uint64_t start_ns = clock_monotonic_ns(); is_lull_awaited(device) && !guest_is_ending();) {
+            if (clock_monotonic_ns() > start_ns + LULL_PATIENCE_NS)
+                return PROBLEM(problem, LULL_MISSING, device) ||
+                       ADVISE(problem, PROBLEM_MAY_PASS, "If it will end without them, add --start-anyway");
+            nanosleep(&(struct timespec){.tv_nsec = LULL_POLL_NS}, NULL);
+        }
+    }
+    return true;
 }
 
 __attribute__((hot)) void sampler_link_on_launch(void) {
@@ -103,7 +127,7 @@ void sampler_link_renew(void) {
     for (int device = 0; device < MAX_DEVICES; device++) {
         if (devices >> device & 1)
             send_lease((struct lease){.kind = kind, .uuid = sampler.uuids[device], .kernels = sampler.kernels[device]},
-                       false);
+                       NULL);
         sampler.kernels[device] = (struct kernel_times){0};
     }
 }

@@ -10,6 +10,7 @@
 #include "cuda/parting.h"
 #include "cuda/pc_sampling.h"
 #include "cuda/rivals.h"
+#include "cuda/sampler_link.h"
 #include "cuda/switching.h"
 #include "guest/guest.h"
 #include "guest/options.h"
@@ -56,6 +57,8 @@ static void notice_shutdown(void) {
 
 /* Subscribing comes first: taking the records of another subscriber would leave both with nothing. */
 static bool start_cupti(bool is_at_start, struct problem *problem) {
+    if (!is_at_start && !guest_options()->skips_lull && !sampler_link_await_lull(problem))
+        return false;
     if (guest_is_ending())
         return PROBLEM(problem, "the program is ending");
     if (!callbacks_subscribe(problem))

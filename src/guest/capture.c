@@ -18,6 +18,7 @@ enum condition {
 enum {
     KEPT_WINDOWS = 1024
 };
+#define FIRST_REST_NS (3 * NS_PER_S)
 
 static struct gate {
     /* Constant once capture_start has set them: */
@@ -37,6 +38,7 @@ static struct gate {
     _Atomic uint64_t clock_change_ns;
     _Atomic uint64_t opened_ns[KEPT_WINDOWS], closed_ns[KEPT_WINDOWS]; /* by number, in a ring */
     struct problem refusal;                                            /* why the back end could not open a window */
+    uint64_t retry_ns, rest_ns; /* after a refusal that may pass: when to try again, and how long that was put off */
 } gate = {.lock = PTHREAD_MUTEX_INITIALIZER, .visit_ended = PTHREAD_COND_INITIALIZER};
 
 __attribute__((hot)) bool capture_is_open(void) {
@@ -80,13 +82,27 @@ void capture_abandon(const struct problem *problem) {
     journal_loss(gate.journal, LOSS_LAUNCHES, 0, problem->text);
 }
 
+/* The thread that waited for the refusal may be the program's, so the rest before the next try doubles. */
+static void skip_windows(const struct problem *problem) {
+    if (!gate.rest_ns)
+        journal_notice(gate.journal, "Windows were skipped: %s.", problem->text);
+    gate.rest_ns = gate.rest_ns ? 2 * gate.rest_ns : FIRST_REST_NS;
+    gate.retry_ns = clock_monotonic_ns() + gate.rest_ns;
+}
+
 static void open_window(void) {
     struct problem problem;
+    if (gate.rest_ns && clock_monotonic_ns() < gate.retry_ns)
+        return;
     if (gate.backend->open && !gate.backend->open(&problem)) {
-        capture_abandon(&problem);
+        if (problem.kind == PROBLEM_MAY_PASS && gate.has_many_windows)
+            skip_windows(&problem);
+        else
+            capture_abandon(&problem);
         gate.refusal = problem;
         return;
     }
+    gate.rest_ns = 0;
     const uint32_t place = (gate.window + 1) % KEPT_WINDOWS;
     const uint64_t now_ns = clock_recording_ns();
     gate.opened_ns[place] = now_ns;
@@ -212,6 +228,7 @@ bool capture_start(struct journal *journal, const struct capture_backend *backen
     pthread_mutex_lock(&gate.lock);
     gate.is_abandoned = false;
     gate.window = 0;
+    gate.rest_ns = 0;
     gate.schedule = schedule_of(guest_options());
     gate.range = guest_options()->capture_range;
     const bool has_windows = gate.schedule.from_ns || gate.range || guest_is_on_standby();
@@ -231,7 +248,7 @@ void capture_end(void) {
 }
 
 void capture_finish(void) {
-    if (!gate.has_windows || gate.window || gate.is_abandoned)
+    if (!gate.has_windows || gate.window || gate.is_abandoned || gate.rest_ns)
         return;
     if ((gate.unmet & ~CONDITION_VISIT) != CONDITION_RANGE)
         journal_notice(gate.journal,

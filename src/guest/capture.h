@@ -21,7 +21,8 @@
 struct capture_backend {
     const char *runtime;    /* for messages: "CUDA" */
     const char *start_call; /* for messages: the function behind capture_on_profiler_call */
-    /* Before a window opens. When it returns, the vendor's library must be tracing. False shuts the gate for good. */
+    /* Before a window opens. When it returns, the vendor's library must be tracing. False shuts the gate for good,
+     * unless the problem may pass and later windows are planned. */
     bool (*open)(struct problem *problem);
     /* Before a window closes, while capture_is_open is still true. */
     void (*closing)(void);

@@ -80,6 +80,8 @@ enum operators_mode {
       .help = "Trace the GPU only between cudaProfilerStart and Stop, or inside an NVTX or ROCTx range") \
     X(FLAG, wants_stay, "stay", false, \
       .help = "Never shut CUPTI down. Use it with windows if the program starts a persistent kernel") \
+    X(FLAG, skips_lull, "start-anyway", false, \
+      .help = "Start CUPTI in a running program even while a kernel seems never to end, which can hang it") \
     /* When the program started, on CLOCK_MONOTONIC. All processes of a run count their windows from it. */ \
     X(COUNT, start_ns, "start", 0) \
     /* The socket of `record` to which a collector sends the errno when it cannot start or end its journal. */ \

@@ -110,6 +110,15 @@ TEST(a_program_is_followed_in_windows_that_leave_no_files) {
     assert_near(number_at(result, "/window/kernels/1/time_share"), 0.25, 0.01);
 }
 
+TEST(a_program_with_a_persistent_kernel_is_not_entered) {
+    const struct outcome outcome =
+        shell("kerntap standby gpu run hung shell 'touch ready' until-file stop { sleep-ms 5 } watch _exit 0 & "
+              "wait-until 'test -e ready'; kerntap top -p $! -n 1; status=$?; touch stop; wait; exit $status");
+    assert_int_equal(outcome.status, 2);
+    assert_contains(outcome.err, "a kernel has been running on GPU 0");
+    assert_text(outcome.out, "bare\n");
+}
+
 TEST(a_window_gives_way_to_a_visit_and_top_ends_with_the_program) {
     need_entering();
     const struct outcome outcome =

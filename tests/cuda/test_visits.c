@@ -136,6 +136,23 @@ TEST(a_kernel_from_before_the_visit_keeps_cupti_in) {
     assert_contains(result.out, "watched\n");
 }
 
+TEST(a_program_with_a_persistent_kernel_is_refused_and_not_traced) {
+    const struct outcome outcome =
+        shell("%s", (char *)keep(with_job("kerntap standby", "run hung", "run refused:0 sleep-ms 1",
+                                          RECORD "--duration 0.2 -p $job 2>log"),
+                                 g_free));
+    assert_int_equal(outcome.status, 2);
+    assert_contains(outcome.out, "bare\n");
+    assert_text(outcome.err, "");
+    assert_contains(shell("cat log").out, "a kernel has been running on GPU 0 for seconds");
+    assert_int_not_equal(shell("test -e kerntap.ktap").status, 0);
+}
+
+TEST(start_anyway_does_not_wait_for_a_lull) {
+    const char *visits = RECORD "--start-anyway --duration 0.2 -p $job";
+    assert_contains(visit("kerntap standby", "run hung", "run refused:0 sleep-ms 1", visits).out, "watched\n");
+}
+
 TEST(an_old_cupti_stays_and_says_so) {
     const struct result result = visit("KERNTAP_CUPTI=$SIM/12.1 kerntap standby", "", STEP, VISIT);
     assert_contains(launches(result.report), "first=");
@@ -192,6 +209,18 @@ TEST(a_program_runs_bare_between_capture_ranges) {
     const struct result ranges = whole(
         run(TRACE "--capture-range step gpu push step run inside pop until bare " OUTSIDE "push step run inside pop"));
     assert_text(launches(ranges.report), "inside=2");
+}
+
+/* The kernel is another process's, so that it can end. */
+TEST(windows_are_skipped_beside_a_persistent_kernel_and_come_again_after_it) {
+    const struct result result =
+        whole(run("gpu until-file left { sleep-ms 5 } run hung shell 'touch hung' until-file stop { sleep-ms 5 } _exit "
+                  "0 & " RECORD "--capture-range cuda gpu context 0 " SET_UP "until bare " OUTSIDE
+                  "shell 'touch left' until-file hung { sleep-ms 5 } "
+                  "repeat 50 { linked-start run skipped linked-stop } watch shell 'touch stop' sleep-ms 3100 " WINDOW));
+    assert_contains(result.out, "bare\n");
+    assert_contains(result.err, "Windows were skipped: a kernel has been running on GPU 0");
+    assert_text(launches(result.report), "first=1000 inside=1");
 }
 
 /* A node that comes once without a call may have been launched just as CUPTI started. */

@@ -21,6 +21,7 @@ import sys
 import time
 import traceback
 from collections import defaultdict
+from pathlib import Path
 
 GIB = 1 << 30
 DFMA = "smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"
@@ -531,10 +532,50 @@ def top_agrees_with_a_recording_and_gives_way():
     return f"top and the recording: {pairs}, PCIe {shown['pcie_read_bytes_per_s'] / 1e9:.2f} GB/s"
 
 
+@contextlib.contextmanager
+def running_job(kind):
+    """One of soak.py's jobs, started without kerntap. It gives the pid, and must end unharmed."""
+    for ending in "ready", "stop":
+        Path(f"{kind}.{ending}").unlink(missing_ok=True)
+    with open(f"{kind}.log", "w") as log:
+        job = subprocess.Popen(["soak_job", kind, kind], stdout=log, stderr=log)
+    try:
+        while job.poll() is None and not os.path.exists(f"{kind}.ready"):
+            time.sleep(0.05)
+        yield job.pid
+        Path(f"{kind}.stop").touch()
+        equal(job.wait(10), 0)
+    finally:
+        job.kill()
+
+
+@check
+def visits_enter_a_full_gpu_and_can_stay():
+    with running_job("full") as pid:
+        run("full-top", f"kerntap top -n 1 -p {pid}".split())
+        for option, remark in ("", ""), ("--stay", "because --stay asked"):
+            result = whole(record("full-visit", f"-p {pid} --duration 0.5 {option}"))
+            assert result["totals"]["launches"] and remark in result["log"], result["log"]
+
+
+@check
+def visits_spare_a_persistent_kernel():
+    with running_job("persistent") as pid:
+        for command in "record -o refused.ktap --duration 1", "top -n 1":
+            text = run("refused", f"kerntap {command} -p {pid}".split(), status=2, timeout=20)
+            assert "a kernel has been running" in text, text
+
+
+@check
+def windows_spare_a_later_persistent_kernel():
+    result, _ = record_job("late", "--capture-range cudaProfilerApi", 9)
+    assert "Windows were skipped" in result["log"], result["log"]
+
+
 @check
 def windows_spare_a_persistent_kernel():
-    """It would hang in the second window, had CUPTI been shut down. It comes last, since it would then hold the
-    GPU for two minutes."""
+    """It would hang in the second window, had CUPTI been shut down. The checks of such kernels come last, since a
+    failure would hold the GPU for two minutes."""
     result, _ = record_job("persistent", "--duty 10%", 10)
     assert result["windows"]["count"] > 1, result["windows"]
 

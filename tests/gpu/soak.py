@@ -19,7 +19,7 @@ from pathlib import Path
 PYTHON_JOB = [str(Path(__file__).with_name("soak_job.py"))]
 COMMANDS = {
     **{kind: [sys.executable, *PYTHON_JOB] for kind in ("eager", "graph", "capturing", "compiled", "jax")},
-    **{kind: ["soak_job"] for kind in ("threads", "waking", "conditional", "persistent")},
+    **{kind: ["soak_job"] for kind in ("threads", "waking", "conditional")},
     "nccl": [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1",
              "--nproc-per-node=2", *PYTHON_JOB]}
 KILLED_SHARE = 0.02
@@ -66,7 +66,7 @@ def soak(name, kind, cupti, is_on_standby):
     is_unharmed = job.wait() == 0 and "all right" in Path(f"{name}.log").read_text()
     print(f"{kind}, {Path(cupti).name or 'its own CUPTI'}, {'standby' if is_on_standby else 'ptrace'}: "
           f"{'unharmed' if is_unharmed else f'HARMED (status {job.returncode})'}, {dict(outcomes)}", flush=True)
-    has_left = outcomes["left"] > 0 or kind in ("threads", "waking", "persistent")  # CUPTI must stay in these.
+    has_left = outcomes["left"] > 0 or kind in ("threads", "waking")  # CUPTI must stay in these.
     return outcomes.total(), is_unharmed and has_left and not any(map(str.isupper, outcomes))
 
 
@@ -74,8 +74,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--cycles", type=int, default=63, help="for each job")
 parser.add_argument("--seconds", type=float, default=600)
 parser.add_argument("--cupti", action="append", default=[""])
-parser.add_argument("kinds", nargs="*", default=[kind for kind in COMMANDS if kind != "persistent"],
-                    help="a persistent job hangs when it is visited, as the manual warns")
+parser.add_argument("kinds", nargs="*", default=list(COMMANDS))
 options = parser.parse_args()
 deadline = time.monotonic() + options.seconds
 jobs = [(f"{kind}{index}-{number}", kind, cupti, (index + number) % 2 == 1)

@@ -1,5 +1,6 @@
-// A job for soak.py, like soak_job.py. usage: soak_job threads|waking|conditional|persistent NAME
+// A job for soak.py, like soak_job.py. usage: soak_job threads|waking|conditional|full|persistent|late NAME
 // Every kernel adds to a counter, which must equal the number of launches in the end.
+#include <cudaProfiler.h>
 #include <execinfo.h>
 #include <signal.h>
 #include <unistd.h>
@@ -76,6 +77,21 @@ static void launch_loop_graph() {
     repeat(LOOP_ROUNDS, [&](cudaStream_t stream) { CHECK(cudaGraphLaunch(executable, stream)); });
 }
 
+__global__ void add_slowly() {
+    for (const long long start = clock64(); clock64() - start < 2e6;)
+        continue;
+    if (!blockIdx.x && !threadIdx.x)
+        atomicAdd(&counter, 1);
+}
+
+// Long kernels fill the GPU and follow each other at once, so its SMs rest as little as one stream lets them.
+static void keep_gpu_full() {
+    repeat(ROUNDS, [](cudaStream_t stream) {
+        for (unsigned round = 0; round < ROUNDS; round++)
+            add_slowly<<<132 * 8 * 4, 256, 0, stream>>>();
+    });
+}
+
 // It gives up after two minutes, so that a job that is stuck does not hold the GPU.
 __global__ void serve(volatile unsigned *mailbox) {
     for (const long long start = clock64(); mailbox[0] != ~0u && clock64() - start < 240e9;)
@@ -92,6 +108,7 @@ static void launch_beside_persistent_kernel() {
     CHECK(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking));
     mailbox[0] = mailbox[1] = 0;
     serve<<<1, 1, 0, own>>>(mailbox);
+    cuProfilerStart();
     repeat(1, [=](cudaStream_t stream) {
         add<<<1, 1, 0, stream>>>();
         for (mailbox[0] = mailbox[0] + 1; mailbox[1] != mailbox[0];)
@@ -99,6 +116,18 @@ static void launch_beside_persistent_kernel() {
     });
     mailbox[0] = ~0u;
     CHECK(cudaStreamSynchronize(own));
+}
+
+// Under --capture-range, CUPTI has come and gone by the end of this.
+static void open_window_and_go_on() {
+    CHECK(cudaFree(nullptr));
+    cuProfilerStart();
+    for (const time_t end = time(nullptr) + 4; time(nullptr) < end;) {
+        add<<<1, 1>>>();
+        CHECK(cudaDeviceSynchronize());
+        if (++expected == 2000)
+            cuProfilerStop();
+    }
 }
 
 static void print_stack(int number) {
@@ -113,9 +142,13 @@ int main(int argc, char **argv) {
     name = argv[2];
     signal(SIGSEGV, print_stack);
     const std::string kind = argv[1];
+    if (kind == "late")
+        open_window_and_go_on();
     if (kind == "conditional")
         launch_loop_graph();
-    else if (kind == "persistent")
+    else if (kind == "full")
+        keep_gpu_full();
+    else if (kind == "persistent" || kind == "late")
         launch_beside_persistent_kernel();
     else
         launch_from_threads(kind == "waking" ? 80000 : 0);

@@ -49,6 +49,7 @@ struct gauge {
     struct session *session;
     int claim_fd;
     uint64_t away_until_ns, run_samples, sampled_ns;
+    uint64_t sought_since_ns; /* when the search for a lull began; 0 after one, and while nothing can be told */
     double sums[SUM_COUNT], tensor_peak_per_cycle, dram_peak_bytes_per_s;
 };
 
@@ -56,7 +57,7 @@ struct station {
     struct journal *journal; /* a session needs one; it is parked, and so keeps no samples */
     uint64_t last_metric_id;
     int top_fd; /* holds TOP_NAME, or -1 */
-    bool has_counters;
+    bool has_counters, seeks_lulls;
     struct meter_reading reading;
     struct gauge gauges[METER_MAX_GPUS];
 };
@@ -80,6 +81,7 @@ static void let_go(struct gauge *gauge, enum meter_state state, uint64_t for_ns)
         session_disable(gauge->session);
     cleanup_close(&gauge->claim_fd);
     gauge->claim_fd = -1;
+    gauge->sought_since_ns = 0;
     gauge->reading->state = state;
     gauge->away_until_ns = clock_monotonic_ns() + for_ns;
 }
@@ -98,7 +100,11 @@ static bool sample(struct station *station, struct gauge *gauge, struct problem 
         if (!session_enable(gauge->session, INTERVAL_NS, problem))
             return false;
     }
-    return session_advance(gauge->session, true, problem);
+    session_seek_lull(gauge->session, station->seeks_lulls);
+    const bool has_advanced = session_advance(gauge->session, true, problem);
+    const bool is_awaited = session_lull(gauge->session) == LULL_AWAITED;
+    gauge->sought_since_ns = is_awaited ? gauge->sought_since_ns ?: clock_monotonic_ns() : 0;
+    return has_advanced;
 }
 
 static void hear_recordings(struct station *station) {
@@ -143,6 +149,17 @@ static void tend_all(struct station *station) {
     }
 }
 
+static bool lacks_lull(const struct gauge *gauge) {
+    return gauge->sought_since_ns && clock_monotonic_ns() > gauge->sought_since_ns + LULL_PATIENCE_NS;
+}
+
+static bool is_any_lull_in_doubt(const struct station *station) {
+    for (unsigned i = 0; i < station->reading.gpu_count; i++)
+        if (station->gauges[i].sought_since_ns && !lacks_lull(&station->gauges[i]))
+            return true;
+    return false;
+}
+
 static void take_reading(struct gauge *gauge) {
     struct gpu_reading *reading = gauge->reading;
     const struct managed_gpu managed = management_read(reading->uuid);
@@ -157,6 +174,7 @@ static void take_reading(struct gauge *gauge) {
     reading->pcie_read_bytes_per_s = sums[SUM_PCIE_READ] / seconds;
     reading->pcie_write_bytes_per_s = sums[SUM_PCIE_WRITE] / seconds;
     reading->clock_hz = cycles > 0 ? cycles / seconds : managed.clock_hz;
+    reading->lacks_lull = lacks_lull(gauge);
     reading->busy_share = managed.busy_share;
     reading->memory_used_bytes = managed.memory_used_bytes;
     reading->memory_total_bytes = managed.memory_total_bytes;
@@ -194,8 +212,9 @@ static void answer(struct station *station, int fd) {
 }
 
 /* The terminal's signals are for `top`, and a reader of its output must not wait for us. */
-__attribute__((noreturn)) static void serve(int fd) {
+__attribute__((noreturn)) static void serve(int fd, bool seeks_lulls) {
     static struct station station = {.top_fd = -1};
+    station.seeks_lulls = seeks_lulls;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "kerntap-meter");
     setpgid(0, 0);
@@ -204,6 +223,8 @@ __attribute__((noreturn)) static void serve(int fd) {
     setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", false); /* as nvidia-smi has them */
     unsetenv("CUDA_INJECTION64_PATH");
     find_gpus(&station);
+    for (tend_all(&station); is_any_lull_in_doubt(&station); tend_all(&station))
+        poll(NULL, 0, TICK_MS);
     for (bool is_asked = true;;) {
         tend_all(&station);
         if (is_asked)
@@ -218,7 +239,7 @@ __attribute__((noreturn)) static void serve(int fd) {
     _exit(EXIT_SUCCESS);
 }
 
-bool meter_start(struct meter *meter, struct problem *problem) {
+bool meter_start(struct meter *meter, bool seeks_lulls, struct problem *problem) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return PROBLEM(problem, "cannot open a socket: %s", strerror(errno));
@@ -229,7 +250,7 @@ bool meter_start(struct meter *meter, struct problem *problem) {
     problem_set(problem, "cannot start the sampler: %s", strerror(errno));
     close(ends[0]);
     if (meter->pid == 0)
-        serve(its_end);
+        serve(its_end, seeks_lulls);
     return false;
 }
 

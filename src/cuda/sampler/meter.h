@@ -31,6 +31,7 @@ struct gpu_reading {
     double sm_active_share, tensor_share, dram_share;
     double dram_bytes_per_s, pcie_read_bytes_per_s, pcie_write_bytes_per_s;
     double clock_hz; /* from the driver, when there are no samples */
+    bool lacks_lull; /* for so long that a kernel seems persistent; see vendor/lull.h */
     /* From the driver, as nvidia-smi shows them. */
     double busy_share, memory_used_bytes, memory_total_bytes;
 };
@@ -46,8 +47,9 @@ struct meter {
     int fd; /* can be read when an answer is there */
 };
 
-/* Forks, so call it before any thread is started. The first reading comes unasked, once sampling has begun. */
-bool meter_start(struct meter *meter, struct problem *problem);
+/* Forks, so call it before any thread is started. The first reading comes unasked, once sampling has begun. With
+ * `seeks_lulls`, it comes once `lacks_lull` is known. */
+bool meter_start(struct meter *meter, bool seeks_lulls, struct problem *problem);
 void meter_ask(const struct meter *meter);
 /* Waits for the answer. False when there is no GPU, or the meter has died. */
 bool meter_read(const struct meter *meter, struct meter_reading *reading, struct problem *problem);

@@ -116,7 +116,7 @@ static void serve_lease(struct service *service) {
     if (worker)
         worker_lease(worker, &lease, &sender);
     else
-        worker_answer(&service->context, &sender);
+        worker_answer(&service->context, &sender, LULL_UNKNOWN);
 }
 
 /* Ctrl-C is for the program, and a reader of its output must not wait for us. */

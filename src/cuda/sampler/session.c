@@ -14,6 +14,8 @@ enum {
     HARDWARE_BUFFER_BYTES = 128 << 20,
     IDLE_SAMPLES_IN_A_ROW = 32,
     PEAK_PERIOD_SAMPLES = 2000,
+    /* An SM's counters are not all read in the same cycle. */
+    LULL_CYCLES = 200,
     /* After this many intervals and a second without a sample, none will come. After a stop, less time will do. */
     SILENT_INTERVALS = 20
 };
@@ -36,6 +38,7 @@ struct session {
     struct sample_row idle; /* samples without a kernel that wait to be saved as one */
     size_t idle_count;
     double idle_values[PLAN_MAX_METRICS];
+    enum lull lull;
     sample_listener *listener; /* or NULL */
     void *listener_context;
 };
@@ -169,6 +172,26 @@ uint64_t session_busy_count(const struct session *session) {
     return session->busy_count;
 }
 
+void session_seek_lull(struct session *session, bool is_wanted) {
+    session->lull = is_wanted ? LULL_AWAITED : LULL_UNKNOWN;
+}
+
+enum lull session_lull(const struct session *session) {
+    return session->lull;
+}
+
+/* The SMs' clocks differ a little, so the busiest is compared with the slowest. Both counters are always collected. */
+static enum lull find_lull(const struct session *session, size_t index) {
+    static const char *const names[] = {"sm__cycles_active.max", "sm__cycles_elapsed.min"};
+    double cycles[COUNT_OF(names)];
+    struct problem ignored;
+    if (!catalogue_evaluate(session->plan->catalogue, &session->image, index, (struct names){names, COUNT_OF(names)},
+                            cycles, &ignored) ||
+        isnan(cycles[0] + cycles[1]))
+        return LULL_UNKNOWN;
+    return cycles[0] == 0 || cycles[0] + LULL_CYCLES < cycles[1] ? LULL_SEEN : LULL_AWAITED;
+}
+
 static void save_idle(struct session *session) {
     if (session->idle_count)
         journal_add(session->journal, &sample_table, &session->idle, 1);
@@ -219,6 +242,8 @@ static bool read_sample(struct session *session, size_t index, struct problem *p
     session->is_first_sample = false;
     if (!is_usable)
         return true;
+    if (session->lull == LULL_AWAITED)
+        session->lull = find_lull(session, index);
     for (size_t i = 0; i < session->plan->metric_count; i++) {
         values[i] = plan_value(&session->plan->metrics[i], sources);
         if (isnan(values[i]) && session->plan->metrics[i].is_rate)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/vendor/device.h"
+#include "cuda/vendor/lull.h"
 
 /* Chooses the metrics, and writes the rows of the device and of them. */
 struct session *session_open(struct journal *journal, CUdevice device, const char *metrics, uint64_t *last_metric_id,
@@ -26,3 +27,6 @@ bool session_advance(struct session *session, bool is_wanted, struct problem *pr
 uint64_t session_sample_count(const struct session *session);
 /* The samples so far in which the GPU ran a kernel. */
 uint64_t session_busy_count(const struct session *session);
+/* Forgets the last lull. With `is_wanted`, the samples from now on are searched for another. */
+void session_seek_lull(struct session *session, bool is_wanted);
+enum lull session_lull(const struct session *session);

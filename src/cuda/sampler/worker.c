@@ -13,6 +13,8 @@ enum {
     MAX_WAITING = 64
 };
 #define TICK_NS (20 * NS_PER_MS)
+/* A lull answers the collectors' questions for this long. */
+#define LULL_LIFE_NS (100 * NS_PER_MS)
 
 struct worker {
     struct worker_context *context;
@@ -21,7 +23,7 @@ struct worker {
 
     pthread_mutex_t lock; /* for this group */
     pthread_cond_t changed;
-    uint64_t sample_until_ns, standby_until_ns;
+    uint64_t sample_until_ns, standby_until_ns, seek_until_ns;
     struct socket_name waiting[MAX_WAITING];
     size_t waiting_count;
     struct kernel_times kernels; /* that leases have told of since the last turn */
@@ -31,12 +33,15 @@ struct worker {
     int claim_fds[2];
     bool has_failed, has_warned_of_rival;
     uint64_t others_until_ns;
+    bool seeks_lull;
+    uint64_t lull_ns; /* when the last was found */
     struct bursts bursts;
 };
 
-void worker_answer(const struct worker_context *context, const struct socket_name *sender) {
+void worker_answer(const struct worker_context *context, const struct socket_name *sender, enum lull lull) {
     if (sender->size > sizeof(sa_family_t))
-        sendto(context->socket_fd, "", 1, MSG_DONTWAIT, (const struct sockaddr *)&sender->address, sender->size);
+        sendto(context->socket_fd, &(uint8_t){lull}, 1, MSG_DONTWAIT, (const struct sockaddr *)&sender->address,
+               sender->size);
 }
 
 static void fail(struct worker *worker, const char *cause) {
@@ -120,9 +125,12 @@ static struct sampler_progress read_progress(const struct worker *worker) {
 static bool take_turn(struct worker *worker, bool is_wanted, struct problem *problem) {
     if (!make_ready(worker, problem))
         return false;
-    const bool is_due = is_wanted && clock_monotonic_ns() >= worker->bursts.due_ns;
+    const bool is_due = is_wanted && (worker->seeks_lull || clock_monotonic_ns() >= worker->bursts.due_ns);
+    session_seek_lull(worker->session, worker->seeks_lull);
     if (!session_advance(worker->session, is_due, problem))
         return false;
+    if (session_lull(worker->session) == LULL_SEEN)
+        worker->lull_ns = clock_monotonic_ns();
     if (!bursts_is_complete(&worker->bursts, read_progress(worker)))
         return true;
     const bool is_drained = session_advance(worker->session, false, problem);
@@ -142,6 +150,12 @@ static void work(struct worker *worker, bool is_leased, bool is_wanted) {
         release_device(worker);
 }
 
+static enum lull last_lull(const struct worker *worker) {
+    if (worker->claim_fds[1] < 0 || !worker->session)
+        return LULL_UNKNOWN;
+    return clock_monotonic_ns() < worker->lull_ns + LULL_LIFE_NS ? LULL_SEEN : session_lull(worker->session);
+}
+
 static uint64_t tick_ns(const struct worker *worker) {
     const uint64_t samples_ns = MAX_TICK_SAMPLES * worker->bursts.interval_ns;
     return samples_ns < TICK_NS ? samples_ns : TICK_NS;
@@ -157,6 +171,7 @@ static void *worker_run(void *argument) {
         const size_t answerable = worker->waiting_count;
         const bool is_leased = now_ns < worker->standby_until_ns;
         const bool is_wanted = is_wanted_by_others(worker) || now_ns < worker->sample_until_ns;
+        worker->seeks_lull = now_ns < worker->seek_until_ns;
         bursts_add_kernels(&worker->bursts, worker->kernels, now_ns);
         worker->kernels = (struct kernel_times){0};
         pthread_mutex_unlock(&worker->lock);
@@ -165,7 +180,7 @@ static void *worker_run(void *argument) {
         if (answerable && is_wanted) /* setting up takes longer than a lease lasts */
             worker->sample_until_ns = clock_monotonic_ns() + LEASE_SAMPLING_NS;
         for (size_t i = 0; i < answerable; i++)
-            worker_answer(worker->context, &worker->waiting[i]);
+            worker_answer(worker->context, &worker->waiting[i], last_lull(worker));
         worker->waiting_count -= answerable;
         memmove(worker->waiting, worker->waiting + answerable, worker->waiting_count * sizeof *worker->waiting);
         const bool has_news = worker->waiting_count || (!is_wanted && now_ns < worker->sample_until_ns);
@@ -206,8 +221,10 @@ void worker_lease(struct worker *worker, const struct lease *lease, const struct
     if (is_waiting || now_ns >= (kind == LEASE_SAMPLE ? worker->sample_until_ns : worker->standby_until_ns))
         pthread_cond_signal(&worker->changed);
     worker->standby_until_ns = now_ns + LEASE_STANDBY_NS;
-    if (kind == LEASE_SAMPLE)
+    if (kind >= LEASE_SAMPLE)
         worker->sample_until_ns = now_ns + LEASE_SAMPLING_NS;
+    if (kind == LEASE_SEEK_LULL)
+        worker->seek_until_ns = now_ns + LEASE_SAMPLING_NS;
     pthread_mutex_unlock(&worker->lock);
 }
 

@@ -22,6 +22,6 @@ struct worker_context {
 struct worker *worker_start(struct worker_context *context, CUdevice device);
 /* The sender is answered once the worker samples, or knows that it will not. */
 void worker_lease(struct worker *worker, const struct lease *lease, const struct socket_name *sender);
-void worker_answer(const struct worker_context *context, const struct socket_name *sender);
+void worker_answer(const struct worker_context *context, const struct socket_name *sender, enum lull lull);
 /* Saves their last samples, and frees them. Some may be NULL. */
 void workers_stop(struct worker *const *workers, int count);

@@ -189,6 +189,8 @@ static double evaluate(const struct metric *metric, const char *name, const stru
                (SIM_DRAM_BYTES_PER_CYCLE * DRAM_CYCLES_PER_NS * (double)(reading->end_ns - reading->start_ns));
     if (strstr(name, "peak_sustained"))
         return 64 * (strstr(name, ".sum") ? SIM_SMS : 1);
+    if (reading->has_hung_kernel && strcmp(name, "sm__cycles_active.max") == 0)
+        return CYCLES_PER_NS * (double)(reading->end_ns - reading->start_ns);
     const double share = strstr(name, ".sum") ? 1 : 1.0 / SIM_SMS, blocks = reading->blocks * share;
     const double whole = strstr(name, ".min") ? floor(blocks) : strstr(name, ".max") ? ceil(blocks) : blocks;
     return whole * metric->per_block * (1 + reading->inflation) +

@@ -127,9 +127,11 @@ CUresult cuEventDestroy(CUevent event) {
 
 static struct run schedule(CUcontext context, CUfunction kernel) {
     struct run run = {.blocks = kernel ? kernel->blocks : 0};
-    if (context->done_ns == NEVER || (kernel && strcmp(kernel->name, "hung") == 0))
-        return (struct run){NEVER, context->done_ns = NEVER, run.blocks};
     struct gpu *gpu = device_gpu(context->device);
+    if (context->done_ns == NEVER || (kernel && strcmp(kernel->name, "hung") == 0)) {
+        gpu->hung_owner = getpid();
+        return (struct run){NEVER, context->done_ns = NEVER, run.blocks};
+    }
     const uint64_t now_ns = clock_recording_ns();
     uint64_t free_ns = gpu->free_ns;
     do {

@@ -75,6 +75,7 @@ static struct reading take_sample(CUpti_PmSampling_Object *sampler) {
         if (run.end_ns > sample.end_ns)
             break;
     }
+    sample.has_hung_kernel = sampler->gpu->hung_owner && kill(sampler->gpu->hung_owner, 0) == 0;
     sampler->decoded_ns = sample.end_ns;
     sampler->next_end_ns += sampler->interval_ns;
     return sample;

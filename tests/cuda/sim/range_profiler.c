@@ -143,7 +143,8 @@ CUresult profiler_measure(const struct work *work) {
             profiler->replays ? profiler->turn : profiler->turn / pass_count,
             (double)work->kernel->duration_ns,
             work->kernel->blocks,
-            is_traced ? TRACING_INFLATION : 0};
+            is_traced ? TRACING_INFLATION : 0,
+            .has_hung_kernel = false};
     activity_trace_extra(work, "WaitNs");
     for (size_t run = 1; run < run_count; run++) {
         activity_trace_extra(work, work->kernel->name);

@@ -25,7 +25,7 @@ struct run {
 /* In the machine's file. */
 struct gpu {
     _Atomic uint64_t free_ns, run_count;
-    _Atomic pid_t sampler;
+    _Atomic pid_t sampler, hung_owner;
     struct run runs[SIM_HISTORY];
 };
 
@@ -149,6 +149,7 @@ struct config {
 struct reading {
     uint64_t start_ns, end_ns, passes, cycle;
     double busy_ns, blocks, inflation;
+    bool has_hung_kernel; /* it keeps one SM busy */
 };
 
 struct image {
