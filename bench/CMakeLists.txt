@@ -16,10 +16,12 @@ add_executable(bench_report report.c)
 target_link_libraries(bench_report PRIVATE test_support kerntap_export)
 add_executable(bench_cpu_work cpu_work.c)
 
-# This copy is for the tests, on the simulated driver. scripts/gpu-programs builds the one for a real GPU.
+# These copies are for the tests, on the simulated driver. scripts/gpu-programs builds those for a real GPU.
 if(TARGET sim_driver)
   add_library(floor MODULE gpu/floor.c)
   target_link_libraries(floor PRIVATE sim_driver)
+  add_library(dimmer MODULE gpu/dimmer.c)
+  target_link_libraries(dimmer PRIVATE -Wl,--no-as-needed sim_cupti_13.0 sim_driver ${CMAKE_DL_LIBS})
 endif()
 add_executable(bench_steps steps.c)
 target_link_libraries(bench_steps PRIVATE kerntap_analysis)

@@ -68,18 +68,3 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
     atexit(print_count);
     return 1;
 }
-
-static void ignore(__attribute__((unused)) void *user, __attribute__((unused)) CUpti_CallbackDomain domain,
-                   __attribute__((unused)) CUpti_CallbackId id, __attribute__((unused)) const void *data) {}
-
-/* Adds a callback that does nothing to each launch: the least that knowing where a kernel came from can cost. */
-__attribute__((visibility("default"))) int floor_listen(void) {
-    static const CUpti_CallbackId calls[] = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-                                             CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
-                                             CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async};
-    CUpti_SubscriberHandle subscriber;
-    REQUIRE(cuptiSubscribe(&subscriber, ignore, NULL));
-    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
-        REQUIRE(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, calls[i]));
-    return 0;
-}

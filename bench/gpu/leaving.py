@@ -4,15 +4,16 @@ Two processes that run the same launch-bound steps differ by some percent. So th
 of one process with each other, which only a profiler that can leave makes possible.
 """
 import contextlib
+import json
 import os
+import shlex
 import shutil
 import sqlite3
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
-from turns import Batch, Worker, check_floor, interleave, ratio, ratio_with_interval, started
+from turns import Batch, Worker, interleave, ratio, ratio_with_interval, started
 
 Span = tuple[float, float]
 BATCH_SECONDS = 0.02  # short enough for a stall to show
@@ -86,25 +87,15 @@ def duty(workload: str) -> None:
 
 
 def launch_path() -> None:
-    """Hosts change their speed from one second to the next, and processes differ. So each tool has three processes, and
-    all take turns of two steps on the same two processors."""
-    record = "kerntap record -f -o {}.ktap --counters off"
-    arms = {"floor": "", "callbacks": "", "kerntap": record, "kerntap without operators": f"{record} --operators off"}
-    processors = ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))
-    with started("launch-bound", {f"{arm} {copy}": arms[arm] for copy in range(3) for arm in arms}) as workers:
-        interleave(list(workers.values()), 0, BATCH_SECONDS)
-        for tool, worker in workers.items():
-            if not tool.startswith("kerntap"):
-                worker.tell(f"floor {shutil.which('libfloor.so')}")
-            if tool.startswith("callbacks"):
-                worker.tell("listen")
-            worker.tell(f"pin {processors}")  # last, or the floor's threads would share those processors
-        interleave(list(workers.values()), 36, 0.06)
-        times = {arm: [sum(turn) for turn in zip(*(workers[f"{arm} {copy}"].step_seconds for copy in range(3)))]
-                 for arm in arms}
-        for arm, base in ("callbacks", "floor"), ("kerntap", "floor"), ("kerntap", "kerntap without operators"):
-            print(f"launch-bound, {arm} over {base}: {ratio_with_interval(times[arm], times[base])}")
-        print("  ms a step:", *(f"{tool} {statistics.median(worker.step_seconds) * 1e3:.2f};"
-                                for tool, worker in workers.items()), flush=True)
-        workers["floor 0"].end()
-    check_floor(Path(f"{workers['floor 0'].name}.log").read_text())
+    """One process switches among the levels of dimmer.c at each step."""
+    levels = ["records alone", "an empty callback", "kerntap's callbacks", "those and the CPU's timer"]
+    dimmer = shutil.which("libdimmer.so")
+    if not dimmer:
+        raise RuntimeError("libdimmer.so is not on PATH; scripts/gpu-programs builds it")
+    record = f"env KERNTAP_CUPTI={shlex.quote(dimmer)} kerntap record -f -o {{}}.ktap --counters off --cpu off"
+    with started("launch-bound", {"dimmed": record}) as workers:
+        interleave(list(workers.values()), 1, 0.5)
+        base, *others = map(list, zip(*json.loads(workers["dimmed"].tell(f"dim 40 {len(levels)}"))))
+    print(f"launch-bound: {len(base)} rounds, and {statistics.median(base) * 1e3:.2f} ms a step with {levels[0]}")
+    for level, times in zip(levels[1:], others):
+        print(f"  {level}: {ratio_with_interval(times, base)}")

@@ -3,14 +3,15 @@
 usage: worker.py WORKLOAD SOCKET TOOL
 It imports its libraries and connects. The first line that it gets makes it warm up. Each later line is a number of
 steps, and is answered with the seconds that they took and the process's peak memory. Other lines are "run N", which
-runs batches of N steps until the next line and answers that with their times; "floor PATH", which starts floor.c;
-"listen", which adds its callbacks; and "pin 2,3", which keeps the launching threads on those processors.
+runs batches of N steps until the next line and answers that with their times; and "dim SECONDS LEVELS", which runs
+single steps at each level of dimmer.c in random order, and answers with the times of each round.
 """
 import contextlib
 import ctypes
 import importlib
 import json
 import os
+import random
 import resource
 import runpy
 import select
@@ -168,20 +169,29 @@ def run_until_told(count: int) -> str:
     return json.dumps(batches)
 
 
-def obey(word: str, detail: str = "") -> str:
-    global floor
+def run_dimmed(seconds: int, level_count: int) -> str:
+    """The launching threads stay on two processors, which makes the steps more even."""
+    dimmer = ctypes.CDLL(os.environ["KERNTAP_CUPTI"])
+    processors = sorted(os.sched_getaffinity(0))[-2:]
+    for thread in Path("/proc/self/task").iterdir():
+        if int(thread.name) == os.getpid() or (thread / "comm").read_text().startswith("pt_autograd"):
+            os.sched_setaffinity(int(thread.name), processors)
+            dimmer.dimmer_add_timer(int(thread.name))
+    rounds, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        times = [0.0] * level_count
+        for level in random.sample(range(level_count), level_count):
+            dimmer.dimmer_set(level)
+            times[level] = run_steps(workload, 1)
+        rounds.append(times)
+    return json.dumps(rounds)
+
+
+def obey(word: str, *details: str) -> str:
     if word == "run":
-        return run_until_told(int(detail))
-    if word == "floor":
-        floor = ctypes.CDLL(detail)
-        return str(floor.InitializeInjection())
-    if word == "pin":
-        for thread in Path("/proc/self/task").iterdir():
-            if int(thread.name) == os.getpid() or (thread / "comm").read_text().startswith("pt_autograd"):
-                os.sched_setaffinity(int(thread.name), map(int, detail.split(",")))
-        return ""
-    if word == "listen":
-        return str(floor.floor_listen())
+        return run_until_told(int(details[0]))
+    if word == "dim":
+        return run_dimmed(*map(int, details))
     run_steps(workload, 1)
     with peer_profiler():
         seconds = run_steps(workload, int(word))
@@ -194,7 +204,6 @@ def describe(seconds: float) -> str:
 
 
 profiles: list[Any] = []
-floor: Any = None
 with socket.socket(socket.AF_UNIX) as connection:
     connection.connect(ADDRESS)
     stream = connection.makefile("rw")

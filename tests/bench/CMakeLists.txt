@@ -1,4 +1,4 @@
 if(TARGET kerntap-cuda)
   kerntap_tests(cuda_support)
-  add_dependencies(bench_floor floor)
+  add_dependencies(bench_floor floor dimmer)
 endif()
