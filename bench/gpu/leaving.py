@@ -95,7 +95,8 @@ def launch_path() -> None:
     record = f"env KERNTAP_CUPTI={shlex.quote(dimmer)} kerntap record -f -o {{}}.ktap --counters off --cpu off"
     with started("launch-bound", {"dimmed": record}) as workers:
         interleave(list(workers.values()), 1, 0.5)
-        base, *others = map(list, zip(*json.loads(workers["dimmed"].tell(f"dim 40 {len(levels)}"))))
+        rounds: list[list[float]] = json.loads(workers["dimmed"].tell(f"dim 40 {len(levels)}"))
+    base, *others = ([times[level] for times in rounds] for level in range(len(levels)))
     print(f"launch-bound: {len(base)} rounds, and {statistics.median(base) * 1e3:.2f} ms a step with {levels[0]}")
     for level, times in zip(levels[1:], others):
         print(f"  {level}: {ratio_with_interval(times, base)}")
