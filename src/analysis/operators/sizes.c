@@ -31,12 +31,18 @@ struct pair {
     uint64_t grid;
 };
 
+/* An operation with its line in place of its stack. It stays out of the store, whose room is limited. */
+struct line_key {
+    struct operation operation;
+    const struct place *line;
+};
+
 struct sizes {
     struct operations *store;
     GHashTable *variants, *sites; /* by their operations */
     uint64_t launch_count, step;
     bool is_after_backward;
-    struct intern lines;      /* struct pair: an operation without its stack, and its line in place of a grid */
+    struct intern lines;      /* struct line_key */
     GPtrArray *first_at_line; /* by the number of a line: struct variant */
     struct intern sightings;  /* struct pair, of followed operations */
     struct intern keys;       /* struct pair, of sites */
@@ -109,9 +115,8 @@ static void count_steps(struct sizes *sizes, enum operator_phase phase) {
 
 /* A script may run one step to warm up, and then call the same function from its loop. Those are two sites. */
 static void compare_with_other_callers(struct sizes *sizes, struct variant *variant) {
-    struct operation stackless = *variant->operation;
-    stackless.stack = NULL;
-    const struct pair line = {operations_add(sizes->store, stackless), (uintptr_t)operation_line(variant->operation)};
+    struct line_key line = {*variant->operation, operation_line(variant->operation)};
+    line.operation.stack = NULL;
     const uint32_t index = index_of_key(&sizes->lines, &line, sizeof line, NULL);
     if (index == sizes->first_at_line->len)
         g_ptr_array_add(sizes->first_at_line, variant);
