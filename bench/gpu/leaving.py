@@ -6,14 +6,12 @@ of one process with each other, which only a profiler that can leave makes possi
 import contextlib
 import json
 import os
-import shlex
-import shutil
 import sqlite3
 import statistics
 import subprocess
 import time
 
-from turns import Batch, Worker, interleave, ratio, ratio_with_interval, started
+from turns import Batch, Worker, interleave, ratio, ratio_with_interval, started, under_library
 
 Span = tuple[float, float]
 BATCH_SECONDS = 0.02  # short enough for a stall to show
@@ -89,10 +87,7 @@ def duty(workload: str) -> None:
 def launch_path() -> None:
     """One process switches among the levels of dimmer.c at each step."""
     levels = ["records alone", "an empty callback", "kerntap's callbacks", "those and the CPU's timer"]
-    dimmer = shutil.which("libdimmer.so")
-    if not dimmer:
-        raise RuntimeError("libdimmer.so is not on PATH; scripts/gpu-programs builds it")
-    record = f"env KERNTAP_CUPTI={shlex.quote(dimmer)} kerntap record -f -o {{}}.ktap --counters off --cpu off"
+    record = under_library("KERNTAP_CUPTI", "libdimmer.so") + " kerntap record -f -o {}.ktap --counters off --cpu off"
     with started("launch-bound", {"dimmed": record}) as workers:
         interleave(list(workers.values()), 1, 0.5)
         rounds: list[list[float]] = json.loads(workers["dimmed"].tell(f"dim 40 {len(levels)}"))

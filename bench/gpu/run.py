@@ -10,7 +10,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import statistics
 import subprocess
 import sys
@@ -20,7 +19,7 @@ from typing import Callable
 
 import leaving
 from accuracy import compare, describe, report
-from turns import check_floor, interleave, ratio, started
+from turns import check_floor, interleave, ratio, started, under_library
 
 RECORD = "kerntap record -f -o {}.ktap"
 NSYS = "nsys profile -t cuda,nvtx -s none --cpuctxsw none -f true -o {}"
@@ -33,11 +32,8 @@ WORKLOADS = {"training": (40, 1), "launch-bound": (60, 1), "graphs": (2000, 3), 
 
 
 def floor() -> str:
-    """The command prefix that loads floor.c, which is built beside the programs."""
-    library = shutil.which("libfloor.so")
-    if not library:
-        raise RuntimeError("libfloor.so is not on PATH; scripts/gpu-programs builds it")
-    return f"env CUDA_INJECTION64_PATH={shlex.quote(os.path.abspath(library))}"
+    """The command prefix that loads floor.c."""
+    return under_library("CUDA_INJECTION64_PATH", "libfloor.so")
 
 
 def size_bytes(pattern: str) -> int:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import statistics
@@ -99,6 +100,14 @@ def interleave(workers: list[Worker], rounds: int, turn_seconds: float) -> int:
         for index in range(len(workers)):
             workers[(first + index) % len(workers)].take_turn(steps)
     return steps
+
+
+def under_library(variable: str, name: str) -> str:
+    """The command prefix that sets a variable to one of the libraries that are built beside the programs."""
+    library = shutil.which(name)
+    if not library:
+        raise RuntimeError(f"{name} is not on PATH; scripts/gpu-programs builds it")
+    return f"env {variable}={shlex.quote(os.path.abspath(library))}"
 
 
 def check_floor(output: str) -> None:

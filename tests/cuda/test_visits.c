@@ -137,10 +137,9 @@ TEST(a_kernel_from_before_the_visit_keeps_cupti_in) {
 }
 
 TEST(a_program_with_a_persistent_kernel_is_refused_and_not_traced) {
-    const struct outcome outcome =
-        shell("%s", (char *)keep(with_job("kerntap standby", "run hung", "run refused:0 sleep-ms 1",
-                                          RECORD "--duration 0.2 -p $job 2>log"),
-                                 g_free));
+    g_autofree char *command =
+        with_job("kerntap standby", "run hung", "run refused:0 sleep-ms 1", RECORD "--duration 0.2 -p $job 2>log");
+    const struct outcome outcome = shell("%s", command);
     assert_int_equal(outcome.status, 2);
     assert_contains(outcome.out, "bare\n");
     assert_text(outcome.err, "");

@@ -574,8 +574,8 @@ def windows_spare_a_later_persistent_kernel():
 
 @check
 def windows_spare_a_persistent_kernel():
-    """It would hang in the second window, had CUPTI been shut down. The checks of such kernels come last, since a
-    failure would hold the GPU for two minutes."""
+    """CUPTI must stay in it, or no second window could open. The checks of such kernels come last, since a failure
+    would hold the GPU for two minutes."""
     result, _ = record_job("persistent", "--duty 10%", 10)
     assert result["windows"]["count"] > 1, result["windows"]
 
