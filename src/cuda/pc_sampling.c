@@ -4,6 +4,7 @@
 #include "cuda/calls.h"
 #include "cuda/pc_tally.h"
 #include "guest/capture.h"
+#include "guest/exit_handlers.h"
 #include "guest/guest.h"
 #include "guest/options.h"
 #include "journal/loss.h"
@@ -154,7 +155,7 @@ void pc_sampling_on_new_context(CUcontext context, uint32_t device) {
     if (!add_context(context, device, sampling.paused_devices >> device & 1, &problem))
         guest_warn("no PC sampling on GPU %u: %s.", device, problem.text);
     pthread_mutex_unlock(&sampling.lock);
-    atexit(end_early);
+    exit_handlers_add(end_early);
 }
 
 static void take_samples(const struct sampled_context *context, CUpti_PCSamplingData *data) {
@@ -240,7 +241,7 @@ void pc_sampling_set_paused(uint32_t device, bool is_paused) {
     }
     pthread_mutex_unlock(&sampling.lock);
     if (!is_paused)
-        atexit(end_early);
+        exit_handlers_add(end_early);
 }
 
 uint64_t pc_sampling_find_function(uint32_t checksum, const char *name) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/socket_name.h"
 #include "guest/departure.h"
+#include "guest/exit_handlers.h"
 #include "guest/options.h"
 #include "journal/file.h"
 
@@ -197,7 +198,7 @@ static int start_with(struct journal *journal, guest_collect_function *collect) 
     if (status == 0 && !guest.has_handlers) {
         guest.has_handlers = true;
         pthread_atfork(NULL, NULL, on_fork_child);
-        atexit(on_exit_call);
+        exit_handlers_add(on_exit_call);
         departure_watch(on_departure, on_failed_exec);
     }
     return status;

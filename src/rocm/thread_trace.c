@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/filter.h"
+#include "guest/exit_handlers.h"
 #include "guest/options.h"
 #include "guest/origin/origin.h"
 #include "journal/loss.h"
@@ -175,7 +176,7 @@ static struct trace *trace_create(struct journal *journal, struct device *device
     trace->next = tracer.running;
     tracer.remaining--;
     if (!tracer.started_count++)
-        atexit(finish_before_exit);
+        exit_handlers_add(finish_before_exit);
     return tracer.running = trace;
 }
 

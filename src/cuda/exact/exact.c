@@ -7,6 +7,7 @@
 #include "cuda/exact/graph_scan.h"
 #include "cuda/exact/turns.h"
 #include "cuda/vendor/device.h"
+#include "guest/exit_handlers.h"
 #include "guest/guest.h"
 
 #include <pthread.h>
@@ -133,7 +134,7 @@ static void stay_ahead_of_exit(void) {
     static _Atomic uint64_t count;
     const uint64_t number = ++count;
     if (number <= EARLY_MEASUREMENTS || !(number & (number - 1)))
-        atexit(end_early);
+        exit_handlers_add(end_early);
 }
 
 static bool measure_kernel(struct context *context, const CUpti_CallbackData *data) {

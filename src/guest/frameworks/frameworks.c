@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "guest/capture.h"
+#include "guest/exit_handlers.h"
 #include "guest/frameworks/framework.h"
 #include "guest/frameworks/operators.h"
 #include "guest/frameworks/pacer.h"
@@ -104,7 +105,7 @@ static bool look_alone(void) {
                            python_unknown_version());
         state.framework = frameworks[i];
         pthread_atfork(lock_state, unlock_state, on_fork_child);
-        atexit(on_exit_call);
+        exit_handlers_add(on_exit_call);
         start_pacer();
         return true;
     }
