@@ -242,7 +242,11 @@ static bool is_paced_by_cpu(const struct steps *steps) {
 enum step_part anatomy_bound(const struct steps *steps) {
     double times_ns[STEP_PARTS], total_ns = 0;
     for (int part = 0; part < STEP_PARTS; part++)
-        total_ns += times_ns[part] = (double)steps->anatomy.parts[part].typical_ns + steps->anatomy.stalls_ns[part];
+        total_ns += times_ns[part] = (double)steps->anatomy.parts[part].typical_ns;
+    /* A loader that cannot keep up sets the pace of all steps, though its queue makes only some of them wait. Other
+     * stalls, such as a server's pauses between requests, say nothing about a steady step. */
+    times_ns[PART_INPUT] += steps->anatomy.stalls_ns[PART_INPUT];
+    total_ns += steps->anatomy.stalls_ns[PART_INPUT];
     /* Held work waits for another GPU's or process's kernels, or for its peers. */
     times_ns[times_ns[PART_COMMUNICATION] > 0 ? PART_COMMUNICATION : PART_KERNELS] += times_ns[PART_HELD];
     enum step_part largest = PART_COPIES;

@@ -15,6 +15,8 @@ enum {
 /* From a call, or the end of the launch before, to the start of a launch on an idle GPU. */
 #define LATENCY_NS (20 * NS_PER_US)
 #define SLOW_LATENCY_NS (200 * NS_PER_US)
+/* The most that each node adds to the call that launches a graph. While tracing on an H200 it added up to 4 µs. */
+#define LONGEST_NODE_NS (10 * NS_PER_US)
 #define SHORTEST_LONG_PAUSE_NS (100 * NS_PER_US)
 #define LONGEST_SHORT_PAUSE_NS NS_PER_MS
 
@@ -204,18 +206,26 @@ static void give_to_sync(struct meter *meter, uint64_t to_ns) {
     give(meter, PART_SYNCHRONISATION, to_ns, 0);
 }
 
-/* The driver stages a pageable copy before it starts, and loads a kernel's code on its first launch. The call that
- * launches a graph can take long, but it has surely returned once its thread waits for the GPU. */
+/* The call that launches a graph can take long, but it has surely returned once its thread waits for the GPU. Where no
+ * such wait is seen, as in JAX, the graph's size limits it. A graph has at most as many nodes as a step has launches.
+ */
+static uint64_t graph_call_end_ns(const struct meter *meter, const struct launch_row *row) {
+    const struct wait_row *wait = meter->wait;
+    const bool is_awaited = wait && wait->thread == row->thread && wait->start_ns < row->start_ns + SLOW_LATENCY_NS;
+    return is_awaited ? wait->start_ns : row->call_ns + LONGEST_NODE_NS * meter->job->step_launches;
+}
+
+/* The driver stages a pageable copy before it starts, and loads a kernel's code on its first launch. */
 static void give_slow_start(struct meter *meter, const struct launch *launch) {
     const struct launch_row *row = launch->row;
-    const struct wait_row *wait = meter->wait;
     if (launch->shape->kernel->kind == KIND_COPY) {
         give(meter, PART_COPIES, row->start_ns, 0);
         return;
     }
-    const bool is_awaited = wait && wait->thread == row->thread && wait->start_ns + SLOW_LATENCY_NS < row->start_ns;
-    if (row->graph_node)
-        give(meter, PART_LAUNCHES, is_awaited ? wait->start_ns : row->start_ns, 0);
+    if (row->graph_node) {
+        const uint64_t end_ns = graph_call_end_ns(meter, row);
+        give(meter, PART_LAUNCHES, end_ns + SLOW_LATENCY_NS < row->start_ns ? end_ns : row->start_ns, 0);
+    }
     give(meter, PART_HELD, row->start_ns, 0);
 }
 

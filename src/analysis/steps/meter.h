@@ -54,6 +54,7 @@ struct meter_job {
     const struct track *track;
     uint64_t call_spacing_ns; /* as in excerpt.h */
     uint64_t step_ns;         /* of a steady step */
+    uint64_t step_launches;   /* likewise */
     GArray *syncs;            /* receives struct step_sync, with sums over the wanted steps; or NULL */
     GStringChunk *strings;
     void (*take)(void *context, const struct step_reading *reading);

@@ -45,8 +45,9 @@ static inline struct step *listed_steps(const struct steps *steps) {
 static inline struct meter_job meter_job_of(const struct steps *steps,
                                             void (*take)(void *, const struct step_reading *), void *context) {
     const struct steps_private *private = steps->private;
-    return (struct meter_job){&private->track, private->call_spacing_ns, steps->median_ns, .strings = private->strings,
-                              .take = take,    .context = context};
+    return (struct meter_job){&private->track,         private->call_spacing_ns,    steps->median_ns,
+                              private->usual_launches, .strings = private->strings, .take = take,
+                              .context = context};
 }
 
 /* Whether Python samples explain enough of some time to go by them. */

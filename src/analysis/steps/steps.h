@@ -93,7 +93,7 @@ struct step_anatomy {
     /* What slow steps that recur without extra work add to each part, as a mean over all steps. A loader whose workers
      * cannot keep up shows here: most steps are quick, and every few one waits. */
     double stalls_ns[STEP_PARTS];
-    enum step_part bound; /* from the parts and the stalls; never PART_HELD */
+    enum step_part bound; /* from the parts and the stalls for input; never PART_HELD */
 
     /* What the CPU did in PART_INPUT and PART_CPU: "tokenize (train.py:31), clean (train.py:25)"; or empty. */
     const char *input_text, *cpu_text;

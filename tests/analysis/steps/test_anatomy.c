@@ -55,6 +55,28 @@ TEST(a_graph_that_starts_long_after_its_thread_began_to_wait_was_held) {
     assert_near(part_ns(program_steps(program, NULL), PART_HELD), 30 * MS, 0.01);
 }
 
+/* Its thread never waits, as in JAX, so nothing tells when the call returned. */
+static const struct steps *replay_unawaited(unsigned nodes, uint64_t delay_ns) {
+    struct program *program = program_new("run.ktap", NULL);
+    for (int step = 0; step < 20; step++) {
+        program_step(program);
+        program_replay(program);
+        program->ends_ns[program->stream] = program->cpu_ns + delay_ns;
+        program_launch_many(program, "node", nodes, 2 * US);
+        program->cpu_ns = program->ends_ns[program->stream];
+    }
+    return program_steps(program, NULL);
+}
+
+TEST(a_small_graph_that_starts_late_was_held_though_no_wait_is_seen) {
+    assert_near(part_ns(replay_unawaited(40, 3 * MS), PART_HELD), 2600 * US, 0.02);
+    assert_contains(shell_ok("kerntap report run.ktap").out, "A step is bound by waiting: its kernels are queued");
+}
+
+TEST(a_large_graph_may_take_long_to_launch) {
+    assert_int_equal(part_ns(replay_unawaited(800, 3 * MS), PART_HELD), 0);
+}
+
 TEST(a_pause_before_an_upload_is_input_though_a_wait_came_before_it) {
     struct program *program = program_new("run.ktap", NULL);
     for (int step = 0; step < 20; step++) {
@@ -187,6 +209,21 @@ TEST(a_loader_that_stalls_every_few_steps_is_the_bound) {
     assert_string_equal(step_at(steps, 8)->cause, "40.0 ms more waiting for input");
     assert_near(steps->anatomy.stalls_ns[PART_INPUT], 400. * MS / 41, 0.005);
     assert_int_equal(steps->anatomy.bound, PART_INPUT);
+}
+
+TEST(pauses_between_runs_of_steps_do_not_bound_a_step) {
+    struct program *program = program_new("run.ktap", NULL);
+    for (int step = 1; step <= 101; step++) {
+        program_step(program);
+        program_forward(program, 4, 100 * US);
+        program->cpu_ns += step % 20 ? 0 : 2 * NS_PER_S;
+        program_backward(program, 4, 100 * US);
+        program_update(program);
+    }
+    const struct steps *steps = program_steps(program, NULL);
+    assert_true(steps->anatomy.stalls_ns[PART_CPU] > (double)steps->median_ns);
+    assert_int_equal(steps->anatomy.bound, PART_KERNELS);
+    assert_contains(shell_ok("kerntap report run.ktap").out, "Some steps stall, which adds");
 }
 
 TEST(slow_first_steps_are_warm_up_and_serialised_ones_are_not_slow) {
