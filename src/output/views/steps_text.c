@@ -195,6 +195,12 @@ void steps_print_scope(const struct report *report, FILE *stream) {
         terminal_paragraph(stream, "", text);
 }
 
+/* The anatomy counts held work with the kernels, but the verdict names the longer of the two. */
+static enum step_part leading_part(const struct step_anatomy *anatomy) {
+    const bool is_held = anatomy->parts[PART_HELD].typical_ns > anatomy->parts[PART_KERNELS].typical_ns;
+    return anatomy->bound == PART_KERNELS && is_held ? PART_HELD : anatomy->bound;
+}
+
 const char *steps_describe_bound(const struct steps *steps) {
     static const char *const verdicts[STEP_PARTS] = {
         [PART_KERNELS] = "A step is bound by its kernels.",
@@ -203,12 +209,10 @@ const char *steps_describe_bound(const struct steps *steps) {
         [PART_INPUT] = "A step is bound by its input.",
         [PART_LAUNCHES] = "A step is bound by launches: the CPU cannot start kernels as fast as they run.",
         [PART_SYNCHRONISATION] = "A step is bound by synchronisation: the CPU and the GPU take turns.",
-        [PART_CPU] = "A step is bound by work on the CPU."};
-    const struct step_anatomy *anatomy = &steps->anatomy;
-    if (anatomy->bound == PART_KERNELS &&
-        anatomy->parts[PART_HELD].typical_ns > anatomy->parts[PART_KERNELS].typical_ns)
-        return "A step is bound by waiting: its kernels are queued behind another GPU, process or host function.";
-    return verdicts[anatomy->bound];
+        [PART_CPU] = "A step is bound by work on the CPU.",
+        [PART_HELD] =
+            "A step is bound by waiting: its kernels are queued behind another GPU, process or host function."};
+    return verdicts[leading_part(&steps->anatomy)];
 }
 
 const char *step_part_text(enum step_part part) {
@@ -237,7 +241,7 @@ char *step_part_describe(const struct steps *steps, enum step_part part) {
 static int compare_parts(const void *left, const void *right, void *context) {
     const struct step_anatomy *anatomy = context;
     const enum step_part a = *(const enum step_part *)left, b = *(const enum step_part *)right;
-    return COMPARE(b == anatomy->bound, a == anatomy->bound)
+    return COMPARE(b == leading_part(anatomy), a == leading_part(anatomy))
                ?: COMPARE(anatomy->parts[b].typical_ns, anatomy->parts[a].typical_ns);
 }
 

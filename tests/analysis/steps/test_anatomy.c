@@ -41,6 +41,7 @@ TEST(kernels_that_wait_behind_another_process_are_not_called_the_bound) {
     }
     assert_near(part_ns(program_steps(program, NULL), PART_HELD), 30 * MS, 0.01);
     assert_contains(shell_ok("kerntap report run.ktap").out, "A step is bound by waiting: its kernels are queued");
+    assert_contains(shell_ok("kerntap report run.ktap | grep -m 1 '%%  '").out, "queued work waits");
 }
 
 TEST(a_graph_that_starts_long_after_its_thread_began_to_wait_was_held) {
