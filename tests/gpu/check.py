@@ -553,7 +553,7 @@ def running_job(kind):
 def visits_enter_a_full_gpu_and_can_stay():
     with running_job("full") as pid:
         run("full-top", f"kerntap top -n 1 -p {pid}".split())
-        for option, remark in ("", ""), ("--stay", "because --stay asked"):
+        for option, remark in ("", ""), ("--start-anyway", ""), ("--stay", "because --stay asked"):
             result = whole(record("full-visit", f"-p {pid} --duration 0.5 {option}"))
             assert result["totals"]["launches"] and remark in result["log"], result["log"]
 
