@@ -12,7 +12,7 @@ set_property(TARGET kerntap APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dt
 file(STRINGS ${KERNTAP_DEBIAN_ROOT}/packages lines REGEX "^[^ ]*-dev ")
 list(FILTER lines EXCLUDE REGEX cmocka)
 if(NOT KERNTAP_GLIBC) # the conda package depends on the other libraries, and does not contain them
-  list(FILTER lines INCLUDE REGEX "iberty|libzy|xxhash")
+  list(FILTER lines INCLUDE REGEX "iberty|libzy|protobuf|xxhash")
 endif()
 set(sources "# Source packages of Debian\n")
 foreach(line ${lines})

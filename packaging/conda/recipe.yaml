@@ -1,5 +1,6 @@
-# scripts/conda-package builds this. Everything comes from conda-forge but Zydis and libiberty, which it does not have.
-# Those two come from the Debian packages that are unpacked in KERNTAP_DEBIAN_ROOT.
+# scripts/conda-package builds this. Three libraries come from the Debian packages that are unpacked in
+# KERNTAP_DEBIAN_ROOT, and the rest from conda-forge. It lacks Zydis and libiberty. Its protobuf-c would tie the user's
+# environment to one release of libprotobuf, which PyTorch's packages pin too.
 context:
   version: ${{ env.get("KERNTAP_VERSION") }}
   debian_root: ${{ env.get("KERNTAP_DEBIAN_ROOT") }}
@@ -18,10 +19,11 @@ build:
     content: |
       libraries=$DEBIAN_ROOT/usr/lib/$(uname -m)-linux-gnu
       mkdir debian-headers
-      cp -r "$DEBIAN_ROOT"/usr/include/{libiberty,Zydis,Zycore} debian-headers
+      cp -r "$DEBIAN_ROOT"/usr/include/{libiberty,protobuf-c,Zydis,Zycore} debian-headers
       export CFLAGS="$CFLAGS -isystem $PWD/debian-headers" CUDA_HOME=$PREFIX ROCM_PATH=$PREFIX
       cmake --preset package $CMAKE_ARGS -DKERNTAP_DEBIAN_ROOT="$DEBIAN_ROOT" \
-        -DZYDIS_LIBRARY="$libraries/libZydis.so" -DIBERTY_LIBRARY="$libraries/libiberty.a"
+        -DZYDIS_LIBRARY="$libraries/libZydis.so" -DIBERTY_LIBRARY="$libraries/libiberty.a" \
+        -DPROTOBUF_C_LIBRARY="$libraries/libprotobuf-c.a"
       cmake --build build-package --parallel "$CPU_COUNT"
       cmake --install build-package --strip
 
@@ -39,7 +41,6 @@ requirements:
     - json-c
     - liblzma-devel # for the pkg-config file of libdw
     - libsqlite
-    - protobuf-c
     - xxhash
     - zlib
     - zstd
