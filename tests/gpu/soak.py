@@ -23,6 +23,8 @@ COMMANDS = {
     "nccl": [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1",
              "--nproc-per-node=2", *PYTHON_JOB]}
 KILLED_SHARE = 0.02
+# The eager job ends by starting torch.profiler, whose imports are slow while all the other jobs keep the host busy.
+ENDING_LIMIT_S = 45
 
 
 def visit(job, name, chance):
@@ -44,6 +46,18 @@ def visit(job, name, chance):
             else "left" if report["totals"]["launches"] else "empty")
 
 
+def stop(job, name):
+    """Gives the seconds that it took to end. A job that is stuck is aborted, so that its log shows where."""
+    start = time.monotonic()
+    Path(f"{name}.stop").touch()
+    for next_signal, patience_s in (signal.SIGABRT, ENDING_LIMIT_S), (signal.SIGKILL, 5):
+        try:
+            job.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            os.killpg(job.pid, next_signal)
+    return time.monotonic() - start
+
+
 def soak(name, kind, cupti, is_on_standby):
     outcomes = collections.Counter()
     chance = random.Random(name)
@@ -51,21 +65,19 @@ def soak(name, kind, cupti, is_on_standby):
         Path(f"{name}.{ending}").unlink(missing_ok=True)
     with open(f"{name}.log", "w") as log:
         job = subprocess.Popen([*["kerntap", "standby"] * is_on_standby, *COMMANDS[kind], kind, name], stdout=log,
-                               stderr=log, env={**os.environ, "KERNTAP_CUPTI": cupti}, start_new_session=True)
+                               stderr=log, env={**os.environ, "KERNTAP_CUPTI": cupti, "PYTHONFAULTHANDLER": "1"},
+                               start_new_session=True)
     while job.poll() is None and outcomes.total() < options.cycles and time.monotonic() < deadline:
         time.sleep(chance.uniform(0, 0.05))
         if os.path.exists(f"{name}.ready"):
             outcomes[outcome := visit(job, name, chance)] += 1
     if outcomes and outcome == "killed":
         time.sleep(5)  # for the job to notice
-    Path(f"{name}.stop").touch()
-    try:
-        job.wait(10)
-    except subprocess.TimeoutExpired:
-        os.killpg(job.pid, signal.SIGKILL)
+    ending_s = stop(job, name)
     is_unharmed = job.wait() == 0 and "all right" in Path(f"{name}.log").read_text()
     print(f"{kind}, {Path(cupti).name or 'its own CUPTI'}, {'standby' if is_on_standby else 'ptrace'}: "
-          f"{'unharmed' if is_unharmed else f'HARMED (status {job.returncode})'}, {dict(outcomes)}", flush=True)
+          f"{'unharmed' if is_unharmed else f'HARMED (status {job.returncode})'}, {dict(outcomes)}, "
+          f"ended in {ending_s:.1f} s", flush=True)
     has_left = outcomes["left"] > 0 or kind in ("threads", "waking")  # CUPTI must stay in these.
     return outcomes.total(), is_unharmed and has_left and not any(map(str.isupper, outcomes))
 
