@@ -106,9 +106,15 @@ static void take_buffer_back(UNUSED CUcontext context, UNUSED uint32_t stream, u
     free(data);
 }
 
+/* A release that is older than the attribute refuses it, and does not need it. */
+static void set_flag(CUpti_ActivityAttribute attribute, uint8_t value) {
+    nv.cuptiActivitySetAttribute(attribute, &(size_t){sizeof value}, &value);
+}
+
 bool activity_start(struct problem *problem) {
-    size_t size = sizeof(uint8_t);
-    nv.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &(uint8_t){true});
+    set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, true);
+    /* CUPTI 13 gives each thread its own buffers by default. A flush can then crash a thread that is launching. */
+    set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, false);
     return TRY_CUPTI(problem, cuptiActivityRegisterCallbacks, lend_buffer, take_buffer_back);
 }
 

@@ -21,6 +21,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static struct lent *oldest, *current;
 static uint64_t default_kinds;
 static size_t dropped_count;
+static bool was_told_to_share;
 
 static size_t record_size(uint32_t kind) {
     const bool is_new = sim_cupti_version >= 130000;
@@ -172,6 +173,7 @@ void activity_shut_down(void) {
     LOCKED;
     flush(true);
     default_kinds = 0;
+    was_told_to_share = false;
     request = NULL;
     complete = NULL;
     for (CUcontext context = sim_contexts; context; context = context->next)
@@ -216,13 +218,16 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
                                            CUpti_BuffersCallbackCompleteFunc completer) {
     MAY_FAIL;
     LOCKED;
+    sim_require(was_told_to_share || sim_cupti_version < 130000,
+                "threads share their buffers, since a flush can crash a thread that has its own");
     request = requester;
     complete = completer;
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivitySetAttribute(UNUSED CUpti_ActivityAttribute attribute, UNUSED size_t *size,
-                                      UNUSED void *value) {
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
+    if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER)
+        was_told_to_share = *size == sizeof(uint8_t) && !*(const uint8_t *)value;
     MAY_FAIL;
     return CUPTI_SUCCESS;
 }
