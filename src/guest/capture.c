@@ -95,6 +95,9 @@ static void open_window(void) {
     if (gate.rest_ns && clock_monotonic_ns() < gate.retry_ns)
         return;
     if (gate.backend->open && !gate.backend->open(&problem)) {
+        /* A program that ends while its window is being opened has lost nothing. A visit must still be refused. */
+        if (guest_is_ending() && !guest_is_on_standby())
+            return;
         if (problem.kind == PROBLEM_MAY_PASS && gate.has_many_windows)
             skip_windows(&problem);
         else

@@ -222,6 +222,16 @@ TEST(windows_are_skipped_beside_a_persistent_kernel_and_come_again_after_it) {
     assert_text(launches(result.report), "first=1000 inside=1");
 }
 
+TEST(nothing_is_lost_when_a_program_ends_while_a_window_waits_for_a_persistent_kernel) {
+    const struct result result =
+        whole(run("gpu until-file left { sleep-ms 5 } run hung shell 'touch hung' until-file stop { sleep-ms 5 } _exit "
+                  "0 & " RECORD "--capture-range cuda gpu context 0 " SET_UP "until bare " OUTSIDE
+                  "shell 'touch left' until-file hung { sleep-ms 5 } threads 1 { linked-start } sleep-ms 1000; "
+                  "status=$?; touch stop; exit $status"));
+    assert_null(strstr(result.err, "not traced from here on"));
+    assert_text(launches(result.report), "first=1000");
+}
+
 /* A node that comes once without a call may have been launched just as CUPTI started. */
 TEST(a_loop_keeps_cupti_in_only_for_later_windows) {
     const char *making = "capture { run node } condition instantiate";
