@@ -5,8 +5,7 @@
 #include <inttypes.h>
 
 static const char *capture(const char *name) {
-    g_autofree char *relative = g_strconcat("data/amd-thread-trace/", name, NULL);
-    return shared_path(relative);
+    return shared_path(keep(g_strconcat("data/amd-thread-trace/", name, NULL), g_free));
 }
 
 static json_object *annotate(const char *run) {
