@@ -210,12 +210,16 @@ TEST(a_program_runs_bare_between_capture_ranges) {
     assert_text(launches(ranges.report), "inside=2");
 }
 
-/* The kernel is another process's, so that it can end. */
+/* The words after this run once CUPTI has left and a persistent kernel has begun. The kernel is another process's, so
+ * that the file `stop` can end it. */
+#define BESIDE_PERSISTENT_KERNEL                                                                                       \
+    "gpu until-file left { sleep-ms 5 } run hung shell 'touch hung' until-file stop { sleep-ms 5 } _exit 0 & " RECORD  \
+    "--capture-range cuda gpu context 0 " SET_UP "until bare " OUTSIDE                                                 \
+    "shell 'touch left' until-file hung { sleep-ms 5 } "
+
 TEST(windows_are_skipped_beside_a_persistent_kernel_and_come_again_after_it) {
     const struct result result =
-        whole(run("gpu until-file left { sleep-ms 5 } run hung shell 'touch hung' until-file stop { sleep-ms 5 } _exit "
-                  "0 & " RECORD "--capture-range cuda gpu context 0 " SET_UP "until bare " OUTSIDE
-                  "shell 'touch left' until-file hung { sleep-ms 5 } "
+        whole(run(BESIDE_PERSISTENT_KERNEL
                   "repeat 50 { linked-start run skipped linked-stop } watch shell 'touch stop' sleep-ms 3100 " WINDOW));
     assert_contains(result.out, "bare\n");
     assert_contains(result.err, "Windows were skipped: a kernel has been running on GPU 0");
@@ -223,11 +227,8 @@ TEST(windows_are_skipped_beside_a_persistent_kernel_and_come_again_after_it) {
 }
 
 TEST(nothing_is_lost_when_a_program_ends_while_a_window_waits_for_a_persistent_kernel) {
-    const struct result result =
-        whole(run("gpu until-file left { sleep-ms 5 } run hung shell 'touch hung' until-file stop { sleep-ms 5 } _exit "
-                  "0 & " RECORD "--capture-range cuda gpu context 0 " SET_UP "until bare " OUTSIDE
-                  "shell 'touch left' until-file hung { sleep-ms 5 } threads 1 { linked-start } sleep-ms 1000; "
-                  "status=$?; touch stop; exit $status"));
+    const struct result result = whole(run(BESIDE_PERSISTENT_KERNEL "threads 1 { linked-start } sleep-ms 1000; "
+                                                                    "status=$?; touch stop; exit $status"));
     assert_null(strstr(result.err, "not traced from here on"));
     assert_text(launches(result.report), "first=1000");
 }
