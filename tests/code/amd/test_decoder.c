@@ -361,7 +361,7 @@ TEST(annotate_refuses_bad_input_and_keeps_its_output_file) {
                                            {"--format xml", "xml"}};
     assemble(&chips[1], "loop", loop);
     write_trace(&chips[1], "a.att", "program=0x5000 start scalar vector not-taken taken end");
-    shell_ok("kerntap import a.att loop.co && kerntap record -o idle.ktap true && echo kept >out");
+    shell_ok("kerntap import a.att loop.co && kerntap record --cpu off -o idle.ktap true && echo kept >out");
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         const struct outcome outcome = shell("kerntap annotate -o out %s", cases[i][0]);
         assert_int_equal(outcome.status, 2);
